@@ -1,0 +1,3 @@
+from reefcast.cli import main
+
+main()

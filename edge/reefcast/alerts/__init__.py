@@ -1,0 +1,1 @@
+"""Warnings from observations and from the forecast."""

@@ -1,0 +1,42 @@
+"""Replacing a file so that a crash or power cut leaves the old one or the new one, whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from reefcast.errors import UserError
+
+
+def check_destination(path: Path, *inputs: Path) -> None:
+    """Fail before the work, not after it."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise UserError(f"cannot write {path}: name a file in a folder that exists")
+    if path.resolve() in [source.resolve() for source in inputs]:
+        raise UserError(f"{path} is also an input; give --out another name")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    check_destination(path)
+    if path.exists() and not path.is_file():  # /dev/stdout or a pipe
+        yield path
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        yield draft
+        sync(draft)
+        draft.replace(path)
+        sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,9 @@
+"""Errors that are somebody's to mend, as opposed to bugs."""
+
+
+class UserError(Exception):
+    """Bad input. The message names the cause and the remedy, and is shown without a traceback."""
+
+
+class InstrumentError(Exception):
+    """An instrument gave no usable answer. It costs one sample."""

@@ -1,0 +1,1 @@
+"""From 48 hourly values to 24 forecast ones."""

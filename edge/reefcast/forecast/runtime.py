@@ -1,0 +1,43 @@
+"""The native runtimes. On the buoy, only the worker process imports this module."""
+
+import ctypes
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from reefcast.variables import Array
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime 1.32 reports home unless this is set before import
+import onnxruntime
+
+
+def onnx_session(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def load_forest(library: IO[bytes], leaves: Array, outputs: int) -> Callable[[Array], Array]:
+    """A function from contiguous float32 feature rows to the forest's outputs."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "forest.so")
+        with path.open("wb") as file:
+            shutil.copyfileobj(library, file)
+        function = ctypes.CDLL(str(path)).forest_predict
+    function.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
+    function.restype = None
+    table = leaves.ctypes.data_as(ctypes.c_void_p)  # keeps the array alive
+    view, address = ctypes.c_char.from_buffer, ctypes.addressof  # a fraction of the cost of `.ctypes`
+
+    def predict(rows: Array) -> Array:
+        result = np.zeros((len(rows), outputs), np.float32)
+        function(address(view(rows.data)), len(rows), table, address(view(result.data)))
+        return result
+
+    return predict

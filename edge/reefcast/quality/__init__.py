@@ -1,0 +1,1 @@
+"""From what an instrument said to flagged readings and hourly values."""

@@ -1,0 +1,142 @@
+"""QARTOD-style checks of one instrument's readings. Each looks only backwards, so none sees the future."""
+
+from enum import IntFlag, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from reefcast.seawater import oxygen_solubility_mgl
+from reefcast.variables import DO_MGL, DO_PERCENT, HOUR_S, SALINITY, TEMPERATURE, Array
+
+PASS, NOT_EVALUATED, SUSPECT, FAIL, MISSING = 1, 2, 3, 4, 9
+FLAT_S = 6 * HOUR_S
+LOOKBACK_S = FLAT_S + 3 * HOUR_S  # no check needs older readings than this
+_NEIGHBOUR_S = 3 * HOUR_S
+
+
+class Reason(IntFlag):
+    UNCOMPARED = auto()  # no recent reading to compare with
+    UNUSUAL = auto()
+    STEP = auto()
+    RATE_OF_CHANGE = auto()
+    FLAT_LINE = auto()
+    OXYGEN_MISMATCH = auto()
+    INSTRUMENT_WARNING = auto()
+    GROSS_RANGE = auto()  # this and all below it fail the value
+    SPIKE = auto()
+    FROZEN = auto()
+    OUT_OF_WATER = auto()
+    SENSOR_FAULT_OR_ANOXIA = auto()
+    INSTRUMENT_FAULT = auto()
+    UNCOMPENSATED = auto()
+    SERVICE = auto()
+
+
+class Limits(NamedTuple):
+    fail: tuple[float, float]
+    suspect: tuple[float, float]
+    step: float
+    spike: float
+    per_hour: float
+    flat: float
+
+
+# Wide on purpose: ocean limits would reject the freshets and hypoxia that growers need to hear about.
+LIMITS = (
+    Limits((-5, 45), (-2, 38), 3, 8, 5, 0.005),
+    Limits((0, 70), (0, 42), 6, 15, 12, 0.005),
+    Limits((-2, 2), (-0.3, 0.3), 0.1, 0.3, np.inf, 0),
+    Limits((-20, 200), (-10, 100), 0.5, 1.5, 2, 0.001),
+    Limits((-5, 500), (0, 250), 40, 100, 60, 0.05),
+    Limits((-0.5, 50), (0, 20), 3, 8, 5, 0.005),
+    Limits((2, 12), (6, 9.5), 0.4, 1, 0.6, 0.005),
+)
+_LOWEST, _HIGHEST = np.array([limits.fail for limits in LIMITS]).T
+_BREATHABLE = {DO_PERCENT: 35.0, DO_MGL: 3.0}
+_SALTY, _DRY = 5.0, 0.05
+
+
+def implausible(values: Array) -> Array:
+    outside: Array = (values < _LOWEST) | (values > _HIGHEST)
+    return outside
+
+
+def flags_of(values: Array, reasons: Array) -> Array:
+    grades = [np.isnan(values), reasons >= Reason.GROSS_RANGE, reasons > Reason.UNCOMPARED, reasons > 0]
+    return np.select(grades, [MISSING, FAIL, SUSPECT, NOT_EVALUATED], PASS)
+
+
+def usable(values: Array, reasons: Array) -> Array:
+    """Failed values become NaN; suspect ones are used."""
+    return np.where(reasons >= Reason.GROSS_RANGE, np.nan, values)
+
+
+def check(times_s: Array, values: Array, known: Array | None = None) -> Array:
+    """The `Reason` bits of each value, for rows in time order.
+
+    `known` holds the bits that are already established: instrument faults, and the verdicts on
+    earlier rows, which let a fault that began before the first row go on.
+    """
+    reasons = np.zeros(values.shape, np.int64) if known is None else known.copy()
+    reasons[implausible(values)] |= Reason.GROSS_RANGE
+    sound = np.where(reasons & (Reason.GROSS_RANGE | Reason.INSTRUMENT_FAULT | Reason.SERVICE), np.nan, values)
+    for variable, limits in enumerate(LIMITS):
+        rows = np.flatnonzero(~np.isnan(sound[:, variable]))
+        if rows.size:
+            series, found = sound[rows, variable], reasons[rows, variable]
+            found |= _check_series(times_s[rows], series, limits)
+            if variable in _BREATHABLE:
+                found |= _collapse(series, series == 0, _BREATHABLE[variable], found, Reason.SENSOR_FAULT_OR_ANOXIA)
+            if variable == SALINITY:
+                found |= _collapse(series, series < _DRY, _SALTY, found, Reason.OUT_OF_WATER)
+            reasons[rows, variable] = found
+    reasons |= reasons[:, [SALINITY]] & Reason.OUT_OF_WATER
+    measured, flat = (~np.isnan(sound)).sum(axis=1), (reasons & Reason.FLAT_LINE > 0).sum(axis=1)
+    reasons[(measured >= 4) & (flat >= measured)] |= Reason.FROZEN  # fewer channels do hold still by chance
+    expected = sound[:, DO_PERCENT] / 100 * oxygen_solubility_mgl(sound[:, TEMPERATURE], sound[:, SALINITY])
+    mismatch = np.abs(sound[:, DO_MGL] - expected) > np.maximum(0.5, 0.1 * expected)
+    reasons[mismatch, DO_PERCENT : DO_MGL + 1] |= Reason.OXYGEN_MISMATCH
+    return reasons
+
+
+def _check_series(times_s: Array, series: Array, limits: Limits) -> Array:
+    elapsed_s = np.diff(times_s, prepend=-np.inf)
+    adjacent = elapsed_s <= _NEIGHBOUR_S
+    previous = np.where(adjacent, np.roll(series, 1), np.nan)
+    before_that = np.where(adjacent, np.roll(previous, 1), np.nan)
+    # A value is no spike if it follows the last one, returns from it, or carries on its trend.
+    # So a new level is accepted at its second reading.
+    jump = np.fmin.reduce(np.abs(series - [previous, before_that, 2 * previous - before_that]))
+    jump /= np.maximum(elapsed_s / HOUR_S, 1)
+    rate = np.abs(series - previous) / np.maximum(elapsed_s / HOUR_S, 1)  # minutes apart, noise is no rate
+    verdicts = {
+        Reason.UNCOMPARED: ~adjacent,
+        Reason.UNUSUAL: (series < limits.suspect[0]) | (series > limits.suspect[1]),
+        Reason.STEP: jump > limits.step,
+        Reason.SPIKE: jump > limits.spike,
+        Reason.RATE_OF_CHANGE: rate > limits.per_hour,
+        Reason.FLAT_LINE: _flat(times_s, series, limits.flat),
+    }
+    bits: Array = np.sum([verdict * int(reason) for reason, verdict in verdicts.items()], axis=0)
+    return bits
+
+
+def _flat(times_s: Array, series: Array, tolerance: float) -> Array:
+    """True where at least five real samples cover the last six hours and stay within the tolerance."""
+    slack_s = 300  # for an instrument's varying reply time
+    first = np.searchsorted(times_s, times_s - FLAT_S - slack_s)
+    last = np.arange(len(series))
+    spans = np.column_stack([first, last + 1]).ravel()
+    padded = np.append(series, 0)
+    extent = (np.maximum.reduceat(padded, spans) - np.minimum.reduceat(padded, spans))[::2]
+    flat: Array = (extent < tolerance) & (last - first >= 4) & (times_s - times_s[first] >= FLAT_S - slack_s)
+    return flat
+
+
+def _collapse(series: Array, bottomed: Array, healthy: float, known: Array, reason: Reason) -> Array:
+    """`reason`, from a fall in one step from above `healthy` to the bottom, for as long as it stays there."""
+    index = np.arange(len(series))
+    fell = bottomed & (np.append(False, series[:-1] > healthy) | (known & reason > 0))
+    last_fall = np.maximum.accumulate(np.where(fell, index, -1))
+    bits: Array = (last_fall > np.maximum.accumulate(np.where(bottomed, -1, index))) * int(reason)
+    return bits

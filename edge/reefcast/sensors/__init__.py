@@ -1,0 +1,1 @@
+"""Serial instruments: one driver a module."""

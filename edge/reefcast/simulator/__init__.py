@@ -1,0 +1,1 @@
+"""Synthetic water, virtual instruments and a fast clock."""

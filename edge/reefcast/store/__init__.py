@@ -1,0 +1,1 @@
+"""The buoy's record and outbox."""

@@ -1,0 +1,15 @@
+"""Times are UTC seconds since 1970. An `hour` is a count of whole hours since then."""
+
+from datetime import UTC, datetime
+
+
+def moment(utc_s: float) -> datetime:
+    return datetime.fromtimestamp(round(utc_s), UTC)
+
+
+def hour_moment(hour: int) -> datetime:
+    return moment(hour * 3600)
+
+
+def iso(utc_s: float) -> str:
+    return moment(utc_s).strftime("%Y-%m-%dT%H:%M:%SZ")

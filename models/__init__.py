@@ -1,0 +1,1 @@
+"""The general model and the recipes, installed as package data."""

@@ -1,0 +1,1 @@
+"""The subscriber ashore: the fleet page, the archive and the webhook."""

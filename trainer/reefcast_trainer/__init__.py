@@ -1,0 +1,1 @@
+"""The workstation's side: reading files, fitting, compiling and evaluating."""

@@ -1,0 +1,72 @@
+"""The workstation's command line. It imports nothing heavy, so that `--help` is quick."""
+
+import argparse
+from pathlib import Path
+
+from reefcast.cli import Commands
+
+
+def position(text: str) -> tuple[float, float]:
+    try:
+        latitude, longitude = map(float, text.split(","))
+        if abs(latitude) <= 90 and abs(longitude) <= 180:
+            return latitude, longitude
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("give LAT,LON in degrees north and east, such as --position=37.22,-76.39")
+
+
+def natural(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError("give a whole number, 0 or more")
+    return int(text)
+
+
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading files")
+    group.add_argument("--tz", metavar="ZONE", help="for files that name none: America/New_York, or --tz=-05:00")
+    group.add_argument(
+        "--column", action="append", default=[], metavar="VARIABLE=HEADER[:UNIT]", help="HEADER `none` leaves it out"
+    )
+    group.add_argument("--date-order", choices=["mdy", "dmy", "ymd"], help="for dates like 01/02/2024")
+    group.add_argument("--station", action="append", default=[], metavar="NAME", help="keep only this station's rows")
+
+
+def add_commands(commands: Commands) -> None:
+    def add(name: str, summary: str, module: str, extra: str, out: str | None = None) -> argparse.ArgumentParser:
+        parser = commands.add(name, summary, f"reefcast_trainer.{module}:main", extra)
+        parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
+        parser.add_argument("--out", type=Path, required=out is None, default=out and Path(out))
+        if name != "clean":
+            parser.add_argument("--position", type=position, metavar="LAT,LON")
+        _add_reading_options(parser)
+        return parser
+
+    add("clean", "turn logger exports into the plain hourly CSV", "files.command", "files")
+    train = add("train", "fit, compile and verify a site model", "fit.command", "train")
+    train.add_argument("--recipe", default="default", metavar="NAME_OR_TOML", help="default, paper or your own file")
+    train.add_argument("--seed", type=natural, default=0)
+    hindcast = add("hindcast", "write what the buoy would have forecast each hour", "evaluate.hindcast", "files")
+    hindcast.add_argument("--model", default="general", metavar="BUNDLE", help="a .reef file, or general (default)")
+    benchmark = add("benchmark", "compare models on identical windows", "evaluate.benchmark", "train", "benchmark")
+    benchmark.add_argument("--full", action="store_true", help="the paper's full sizes; takes hours")
+    benchmark.add_argument("--seed", type=natural, default=0)
+
+    demo = commands.add("demo", "run a virtual buoy on a fast clock", "reefcast_trainer.demo.command:main", "demo")
+    demo.add_argument("--data", type=Path, nargs="+", dest="files", metavar="FILE", help="default: a synthetic estuary")
+    demo.add_argument("--model", default="general", metavar="BUNDLE")
+    demo.add_argument("--broker", metavar="HOST:PORT", help="default: an embedded one")
+    demo.add_argument("--hours", type=natural, metavar="N", help="exit after this many simulated hours")
+    demo.add_argument("--position", type=position, metavar="LAT,LON")
+    _add_reading_options(demo)
+
+    sst = commands.add("sst", "compare models of sea-surface temperature", "reefcast_trainer.sst.command:main", "train")
+    sst.add_argument("table", type=Path, metavar="TABLE")
+    goal = sst.add_mutually_exclusive_group(required=True)
+    goal.add_argument("--target", metavar="COLUMN", help="fit and compare models of this column")
+    goal.add_argument("--apply", type=Path, metavar="MODEL", help="predict with a saved model.json")
+    sst.add_argument("--predictors", nargs="+", metavar="COLUMN", help="default: every other numeric column")
+    sst.add_argument("--coarse", type=Path, metavar="TABLE", help="a coarser grid, for nearest-neighbour predictors")
+    sst.add_argument("--coarse-column", metavar="COLUMN", help="its temperature (default: the target's name)")
+    sst.add_argument("--date-order", choices=["mdy", "dmy", "ymd"])
+    sst.add_argument("--out", type=Path, help="a folder (default: sst), or with --apply a CSV file")

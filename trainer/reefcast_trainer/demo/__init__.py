@@ -1,0 +1,1 @@
+"""A virtual buoy, from sonde to subscriber."""

@@ -1,0 +1,1 @@
+"""Hindcasts, benchmarks and reports."""

@@ -1,0 +1,1 @@
+"""From logger exports to an hourly record."""

@@ -1,0 +1,164 @@
+"""Choosing one column for each variable, and reading it in the variable's own unit."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from reefcast.errors import UserError
+from reefcast.quality.checks import LIMITS
+from reefcast.units import CONVERSIONS, conversion, unit_key
+from reefcast.variables import UNITS, VARIABLES, Array
+from reefcast_trainer.files import names
+from reefcast_trainer.files.table import Cells, Table
+
+_MISSING_NUMBERS = [sign * code for sign in (1, -1) for code in (999, 999.9, 999.99, 6999, 7999, 9999, 99999)]
+_MISSING_NUMBERS += [-99, -99.9, -99.99]
+_MISSING_WORDS = r"(?i)[-.*?–—]*|#?n/?a!?|nan|null|none|nd|mm|missing|no ?data|-?inf|#\w+[!?]|eqp|ice|dis|mnt|ssn"
+_CONDUCTIVITIES = ("specific_conductance", "conductivity")
+_BELIEVABLE_MEDIAN = {"temperature": (-3, 40), "do_mgl": (-0.5, 25)}
+
+
+class Candidate(NamedTuple):
+    quantity: str
+    column: int
+    unit: str
+    rank: int
+    datum: str
+    named: bool
+    flag_column: int | None
+
+
+class Series(NamedTuple):
+    source: Candidate
+    header: str
+    values: Array
+
+
+def parse_column_options(options: list[str]) -> dict[str, str]:
+    named = {}
+    for option in options:
+        quantity, _, header = (part.strip() for part in option.partition("="))
+        if quantity.lower() not in (*VARIABLES, *_CONDUCTIVITIES) or not header:
+            raise UserError(f"--column {option!r} must be VARIABLE=HEADER[:UNIT], with one of {', '.join(VARIABLES)}")
+        named[quantity.lower()] = header
+    return named
+
+
+def candidates(table: Table, named: dict[str, str]) -> list[Candidate]:
+    found = [_named(table, quantity, text) for quantity, text in named.items() if text.lower() != "none"]
+    taken = {candidate.column for candidate in found}
+    settled = {*named, *(_CONDUCTIVITIES if "salinity" in named else ())}
+    settled |= {"salinity", *_CONDUCTIVITIES} if settled & set(_CONDUCTIVITIES) else set()
+    for column, header in enumerate(table.headers):
+        # CDMO's files carry no units; its conductance is in mS/cm.
+        unit_row = table.units[column] or ("mS/cm" if header.lower() == "spcond" and _flags(table, column) else "")
+        match = names.recognise(header, unit_row)
+        if match and match.name.quantity not in settled and column not in taken:
+            name = match.name
+            found.append(Candidate(name.quantity, column, match.unit, match.rank, name.datum, False, _flags(table, column)))
+    return found
+
+
+def _named(table: Table, quantity: str, text: str) -> Candidate:
+    headers = [" ".join(header.lower().split()) for header in table.headers]
+    for header, unit in ((text, ""), text.rpartition(":")[::2]):
+        wanted = " ".join(header.lower().split())
+        if wanted and headers.count(wanted) > 1:
+            raise UserError(f"several columns are named {header!r}; rename all but one")
+        if wanted and wanted in headers:
+            column = headers.index(wanted)
+            unit = unit or names.unit_in(table.headers[column], table.units[column], quantity)
+            if quantity == "salinity" and unit_key(unit) in CONVERSIONS["conductivity"]:
+                quantity = "specific_conductance" if "sp" in wanted else "conductivity"
+            return Candidate(quantity, column, unit, 0, "", True, _flags(table, column))
+    raise UserError(f"--column {quantity}={text}: there is no such column. The columns are {listing(table)}")
+
+
+def listing(table: Table) -> str:
+    return ", ".join(header[:60] for header in table.headers[:60] if header)
+
+
+def _flags(table: Table, column: int) -> int | None:
+    name = table.headers[column].lower().split(" (")[0]
+    wanted = (f"f_{name}", f"{name}_qc_agg")
+    return next((i for i, header in enumerate(table.headers) if header.lower() in wanted), None)
+
+
+def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], dropped: Counter[str]) -> list[Series]:
+    """The best column with values for each variable; for the tide, one for each datum."""
+    chosen: list[Series] = []
+    kept_rank: dict[tuple[str, str], int] = {}
+    for candidate in sorted(found, key=lambda c: (c.quantity in _CONDUCTIVITIES, c.quantity == "conductivity", c.rank)):
+        key = candidate.quantity, candidate.datum
+        has_salinity = any(s.source.quantity in {"salinity", *_CONDUCTIVITIES} - {key[0]} for s in chosen)
+        if kept_rank.get(key, candidate.rank) < candidate.rank or (key[0] in _CONDUCTIVITIES and has_salinity):
+            continue
+        outranked = any(s.source.quantity == key[0] and s.source.rank < candidate.rank for s in chosen)
+        values = _values(table, candidate, cells, Counter() if outranked else dropped)
+        if np.isnan(values).all():
+            continue
+        series = Series(candidate, table.headers[candidate.column], values)
+        for rival in chosen:
+            tied = (rival.source.quantity, rival.source.rank) == (candidate.quantity, candidate.rank)
+            if tied and (rival.source.datum == candidate.datum or np.mean(~np.isnan(rival.values + values)) > 0.01):
+                raise UserError(
+                    f"{rival.header!r} and {series.header!r} could both be {candidate.quantity}; "
+                    f"choose with --column '{candidate.quantity}={rival.header}'"
+                )
+        chosen.append(series)
+        kept_rank[key] = candidate.rank
+    for series in chosen:
+        _check_percent(series, chosen)
+    return chosen
+
+
+def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped: Counter[str]) -> Array:
+    column, quantity, header = cells[candidate.column], candidate.quantity, table.headers[candidate.column]
+    values = column.numbers()
+    is_word = ~(column.texts.str.fullmatch(_MISSING_WORDS) | (column.texts == header)).to_numpy(bool)
+    unread = np.isnan(values) & is_word[column.codes]
+    if unread.sum() > max(5, np.count_nonzero(~np.isnan(values))):
+        example = column.texts[column.codes[unread.argmax()]]
+        raise UserError(f"{header!r} holds text such as {example!r}; keep only numbers, or give --column {quantity}=none")
+
+    def drop(where: Array, reason: str) -> None:
+        dropped[f"values {reason}"] += int(np.count_nonzero(where & ~np.isnan(values)))
+        values[where] = np.nan
+
+    dropped["values that are not numbers"] += int(unread.sum())
+    drop(np.isin(values, _MISSING_NUMBERS + [99, 99.99] * (quantity == "tide")), "with a missing-value code")
+    if candidate.flag_column is not None:
+        flags = cells[candidate.flag_column]
+        rejected = r"<?\s*-\d" if table.headers[candidate.flag_column].lower().startswith("f_") else "[49]"
+        drop(flags.texts.str.match(rejected).to_numpy(bool)[flags.codes], "rejected by the file's flags")
+    try:
+        gain, offset = conversion(quantity, candidate.unit)
+    except UserError as error:
+        raise UserError(f"{header!r}: {error}. Give it as --column '{quantity}={header}:UNIT'") from None
+    values = values * gain + offset
+    low, high = LIMITS[VARIABLES.index(quantity)].fail if quantity in UNITS else (-1, 200)
+    given = values[~np.isnan(values)]
+    if given.size:
+        least, most = _BELIEVABLE_MEDIAN.get(quantity, (low, high))
+        median = np.median(given[:: 1 + given.size // 20_000])
+        if not least <= median <= most and np.ptp(given) > 0:  # a constant is a dead probe, not another unit
+            raise UserError(
+                f"the values of {header!r} (typically {(median - offset) / gain:g}) contradict the unit "
+                f"{candidate.unit or UNITS.get(quantity)!r}; give --column '{quantity}={header}:UNIT', "
+                f"or --column {quantity}=none to leave it out"
+            )
+        if quantity == "tide" and not candidate.named and given.size > 100 and np.ptp(given) == 0:
+            drop(values == values, "of a depth that never changes")
+    drop((values < low) | (values > high), "outside the plausible range")
+    return values
+
+
+def _check_percent(series: Series, chosen: list[Series]) -> None:
+    """Days on end under 20 % are more likely mg/L, unless the file has mg/L too or the user insists."""
+    alone = all(other.source.quantity != "do_mgl" for other in chosen)
+    if series.source.quantity == "do_percent" and alone and not series.source.named and np.nanmax(series.values) < 20:
+        raise UserError(
+            f"the values of {series.header!r} look like mg/L, which contradicts the unit %; "
+            f"give --column 'do_mgl={series.header}:mg/L' or --column 'do_percent={series.header}'"
+        )

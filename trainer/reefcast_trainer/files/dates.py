@@ -1,0 +1,91 @@
+"""Dates and times of day as people and loggers spell them."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reefcast.errors import UserError
+from reefcast.variables import Array
+from reefcast_trainer.files.zones import offset_s
+
+CLOCK = re.compile(r"(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?\s?m\.?)?\s*(.*)", re.I)
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_EPOCH = date(1970, 1, 1).toordinal()
+_ORDERS = ("mdy", "dmy", "ymd")
+
+
+def split_stamps(texts: pa.Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
+    """The date and the time of day of each stamp. Spreadsheets leave midnight off."""
+    # Most files repeat one fixed-width layout, and slicing is many times quicker than a pattern.
+    colons = np.unique(pc.find_substring(texts, ":").to_numpy())
+    cut = int(colons[-1]) - 2
+    marks = set(pc.utf8_slice_codeunits(texts, cut - 1, cut).unique().to_pylist()) if cut > 0 else {""}
+    if len(colons) == 1 and marks <= {" ", "T"}:
+        parts = pc.utf8_slice_codeunits(texts, 0, cut - 1), pc.utf8_slice_codeunits(texts, cut)
+    else:
+        found = pc.extract_regex(texts, r"^(?P<date>.*?)(?:[ T,_]+(?:at )?(?P<clock>\d{1,2}(?::|\.\d\d\b)[^/]*))?$")
+        parts = found.field("date"), found.field("clock")
+    return parts[0].dictionary_encode(), parts[1].dictionary_encode()
+
+
+def clock_s(text: str) -> tuple[float, float]:
+    """Seconds since midnight, and the offset from UTC if the text has one."""
+    if not text:
+        return 0.0, np.nan
+    found = CLOCK.fullmatch(text)
+    if not found or (found[5] and np.isnan(offset_s(found[5]))):
+        return np.nan, np.nan
+    hour, minute, second = int(found[1]), int(found[2]), float((found[3] or "0").replace(",", "."))
+    if found[4] and hour <= 12:
+        hour = hour % 12 + 12 * (found[4].lower() == "p")
+    total = hour * 3600 + minute * 60 + second
+    return (total if minute < 60 and second < 61 and total <= 86400 else np.nan), offset_s(found[5])
+
+
+def days_since_1970(texts: list[str], chosen: str | None, hinted: str | None) -> tuple[Array, str | None]:
+    """Each date (NaN where there is none), and the order of day and month if one had to be settled."""
+    readings = {order: np.array([_day(text, order) for text in texts], float) for order in _ORDERS}
+    if all(np.array_equal(days, readings["ymd"], equal_nan=True) for days in readings.values()):
+        return readings["ymd"], None
+    failures = {order: int(np.isnan(days).sum()) for order, days in readings.items()}
+    possible = [order for order in _ORDERS if failures[order] == min(failures.values())]
+    spans = {order: np.nanmax(readings[order]) - np.nanmin(readings[order]) for order in possible}
+    if len(possible) > 1 and "ymd" in possible and spans["ymd"] > min(spans.values()):
+        possible.remove("ymd")  # consecutive days would be years apart
+    order = chosen or (hinted if hinted in possible else possible[0])
+    options = "--date-order mdy, dmy or ymd"
+    for other in _ORDERS:
+        only_other = np.isnan(readings[order]) & ~np.isnan(readings[other]) & (other != "ymd" or order == "ymd")
+        if only_other.any():
+            example = texts[only_other.argmax()]
+            raise UserError(f"the date {example!r} cannot be in {order} order; write all dates alike, and check {options}")
+        differs = np.abs(readings[order] - readings[other]) > 0
+        if not chosen and hinted not in possible and other in possible and differs.any():
+            example = texts[differs.argmax()]
+            raise UserError(f"day and month could be either way round in dates like {example!r}; give {options}")
+    return readings[order], order
+
+
+def _day(text: str, order: str) -> float:
+    words = re.findall(r"\d+|[a-z]{3,}", text.lower()[:40])
+    numbers = [word for word in words if word.isdigit()]
+    months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
+    if len(numbers) == 1 and len(numbers[0]) == 8:
+        numbers = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]]
+    if len(months) == 1 and len(numbers) == 2:
+        numbers.insert(1, str(months[0]))
+        order = "dmy"
+    if len(numbers) != 3:
+        return np.nan
+    parts = dict(zip("ymd" if len(numbers[0]) == 4 else order, numbers))
+    if len(parts["y"]) not in (2, 4):
+        return np.nan
+    year = int(parts["y"])
+    try:
+        year += 0 if year > 99 else 1900 if year >= 70 else 2000
+        return date(year, int(parts["m"]), int(parts["d"])).toordinal() - _EPOCH
+    except (ValueError, OverflowError):
+        return np.nan

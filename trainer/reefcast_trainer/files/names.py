@@ -1,0 +1,88 @@
+"""What loggers call their columns. A header matches only if every word in it is accounted for here.
+
+That is what keeps `Air Temp`, `PTemp`, `pH mV` and `Vertical Position` from being taken for what they resemble.
+"""
+
+import re
+from typing import NamedTuple
+
+from reefcast.units import CONVERSIONS, unit_key
+
+
+class Name(NamedTuple):
+    quantity: str
+    keywords: str
+    rank: int = 0  # lower wins
+    datum: str = ""  # columns with different datums are never joined
+    needs_unit: bool = False
+
+
+_OXYGEN = "(?:dissolved|diss|optical)?(?:oxygen|oxy|o2|odo|rdo|ldo|hdo|do)"
+NAMES = (
+    Name("temperature", "temperature|temperatur|temperatura|temp|wtemp|wtmp|otmp|sst|wt|tw|tv290"),
+    Name("temperature", "t", needs_unit=True),
+    Name("salinity", "salinity|salinidad|salinite|salin|sal|psal|salt"),
+    Name("vertical_velocity", "(?:vertical|vert|upward(?:seawater)?)(?:velocity|vel)|vert|velocityup"),
+    Name("tide", "tide|tideheight|tidelevel|tidalheight"),
+    Name("tide", "depth|dep", datum="Depth"),
+    Name("tide", "level|lvl|wl|gau?geheight|stage|(?:surface|water)(?:height|elevation)", datum="Level"),
+    Name("tide", "cdepth", 1, "cDepth"),
+    Name("tide", "clevel", 1, "cLevel"),
+    Name("do_percent", rf"{_OXYGEN}\|?%?(?:saturation|satur|sat)|%?saturation(?:of)?{_OXYGEN}"),
+    Name("do_percent", f"%?(?:{_OXYGEN}|saturation)", needs_unit=True),
+    Name("do_mgl", f"{_OXYGEN}|doobs|doxy"),
+    Name("ph", "ph|phn"),
+    Name("specific_conductance", "(?:specific|spec|sp)(?:conductance|conductivity|cond)|spc", needs_unit=True),
+    Name("conductivity", "(?:actual|electrical)?(?:conductivity|cond)", needs_unit=True),
+)
+_FILLER = (
+    r"\||\dm?|water|wtr|sea|surface|ocean|insitu|inseawater|of|exo|ysi|sonde|sensor|probe|ctd|sbe|avg|average|mean|"
+    "smp|value|practical|concentration|conc|mass|adj|adjusted|corrected|its|navd|ngvd|mllw|msl|verified|observed|"
+    "abovereferencedatum|reportedontotalscale|unfiltered|field|ch"
+)
+_SERIAL_NUMBER = re.compile(r"\([^()]*(s/n|\bsn\b|\d{5})[^()]*\)|#\d+", re.I)
+# USGS names a column by series and parameter code.
+_USGS = {
+    "00010": "Temp (C)", "00011": "Temp (F)", "00480": "Salinity", "90860": "Salinity", "00400": "pH",
+    "00095": "SpCond (uS/cm)", "00300": "DO (mg/L)", "00301": "DO (%)", "00065": "Level (ft)",
+    "62620": "Level (ft)", "62619": "Level (ft)", "72279": "Level (ft)",
+}  # fmt: skip
+STATION = re.compile(r"(station|site|location)(code|id|no|name|number)?")
+
+
+class Match(NamedTuple):
+    name: Name
+    unit: str
+    rank: int
+
+
+def _pattern(name: Name) -> re.Pattern[str]:
+    units = "|".join(sorted(set(CONVERSIONS[name.quantity]) - {"1"}, key=len, reverse=True))
+    return re.compile(f"(?:{_FILLER})*(?:{name.keywords})(?:{_FILLER}|(?P<unit>{units})|in)*")
+
+
+_PATTERNS = {name: _pattern(name) for name in NAMES}
+
+
+def recognise(header: str, unit_row: str = "") -> Match | None:
+    if code := re.fullmatch(r"(?:\w*_)?(\d{5})(?:_000(?:00|11))?", header):
+        header = _USGS.get(code[1], "")
+    pieces = re.split(r"[()\[\],]", _SERIAL_NUMBER.sub("", header[:200]))
+    compact = "|".join(filter(None, map(unit_key, pieces)))[:70]
+    stated = unit_key(unit_row).removeprefix("none")
+    for name, pattern in _PATTERNS.items():
+        if (found := pattern.fullmatch(compact)) and (not stated or stated in CONVERSIONS[name.quantity]):
+            unit = stated or found["unit"] or ("%" if compact.startswith("%") else "")
+            if unit or not name.needs_unit:
+                # mg/L is what sondes measure; `% local` depends on a barometer setting.
+                return Match(name, unit, name.rank + (unit in ("%local", "mll", "umoll", "umolkg")))
+    return None
+
+
+def unit_in(header: str, unit_row: str, quantity: str) -> str:
+    """The unit of a column that the user named, whatever else its header says."""
+    if (match := recognise(header, unit_row)) and match.name.quantity == quantity:
+        return match.unit
+    known = {unit for units in CONVERSIONS.values() for unit in units} - {"1"} | {"psi", "kpa"}
+    endings = re.findall(r"[(\[,]([^()\[\],]*)", header) + re.split(r"[ _]", header)[1:][-1:]
+    return unit_row.replace("(none)", "") or next((text for text in endings if unit_key(text) in known), "")

@@ -1,0 +1,93 @@
+"""From one table to its timed readings, with an account of what was understood and dropped."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+import numpy as np
+
+from reefcast.errors import UserError
+from reefcast.seawater import practical_salinity, salinity_from_specific
+from reefcast.times import iso
+from reefcast.units import unit_key
+from reefcast.variables import HOUR_S, UNITS, Array
+from reefcast_trainer.files import columns, names, stamps
+from reefcast_trainer.files.table import Cells, Table
+
+_YEAR_S = 365 * 24 * HOUR_S
+_SPELT = {"c": "°C", "f": "°F", "mgl": "mg/L", "mll": "mL/L", "uscm": "µS/cm", "mscm": "mS/cm", "ms": "m/s", "pct": "%"}
+
+
+class NotWaterData(UserError):
+    """Fatal for a file of its own, but a sheet of notes or a readme in a zip is passed over."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    zone: tzinfo | None = None
+    named: dict[str, str] = field(default_factory=dict)
+    date_order: str | None = None
+    stations: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Readings:
+    times_s: Array  # NaN for a row that was dropped
+    series: dict[tuple[str, str], Array]  # by variable and datum
+    stations: Cells | None
+    notes: list[str]
+
+
+def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Readings:
+    when = stamps.find_time(table)
+    if when is None:
+        raise NotWaterData(f"no column holds a date and time. The columns are {columns.listing(table)}")
+    found = columns.candidates(table, options.named)
+    station = next((i for i, h in enumerate(table.headers) if names.STATION.fullmatch(unit_key(h))), None)
+    wanted = {i for c in found for i in (c.column, c.flag_column)} | {station, *when.all()}
+    cells, misaligned = table.read({column for column in wanted if column is not None})
+    dropped["rows that do not line up with the header"] += misaligned
+    chosen = columns.choose(table, found, cells, dropped)
+    if not chosen:
+        raise NotWaterData(
+            f"no column holds water measurements under a known name; name one with --column VARIABLE=HEADER[:UNIT]. "
+            f"The columns are {columns.listing(table)}"
+        )
+    local = stamps.local_times(table, when, cells, options.date_order)
+    times_s, zone = stamps.utc_times(table, when, local, options.zone)
+    has_values = np.any([~np.isnan(series.values) for series in chosen], axis=0)
+    times_s = _believable(times_s, has_values, cells[when.columns[0]], dropped)
+
+    time_headers = " + ".join(table.headers[column] for column in when.columns)
+    notes = [f"time: {time_headers} ({zone}{f'; dates are {local.date_order}' if local.date_order else ''})"]
+    series = {(s.source.quantity, s.source.datum): s.values for s in chosen}
+    for source, header, values in chosen:
+        variable, unit = source.quantity, _SPELT.get(source.unit, source.unit)
+        if variable in UNITS:
+            notes.append(f"{variable}: {header} ({unit or UNITS[variable]})")
+            continue
+        temperature = series.get(("temperature", ""), np.full(len(values), np.nan))
+        derive = practical_salinity if variable == "conductivity" else salinity_from_specific
+        series["salinity", ""] = derive(series.pop((variable, "")), temperature)
+        notes.append(f"salinity: derived from {header} ({unit or 'mS/cm'})")
+    used = {i for s in chosen for i in (s.source.column, s.source.flag_column)} | when.all() | {station}
+    if unused := [h for i, h in enumerate(table.headers) if h and i not in used and not h.lower().startswith("f_")]:
+        notes.append(f"not used: {', '.join(unused)[:400]}")
+    return Readings(times_s, series, None if station is None else cells[station], notes)
+
+
+def _believable(times_s: Array, has_values: Array, texts: Cells, dropped: Counter[str]) -> Array:
+    unread = np.isnan(times_s) & has_values
+    if unread.sum() > max(8, has_values.sum() / 10) or np.isnan(times_s).all():
+        example = texts.texts[texts.codes[unread.argmax()]]
+        raise UserError(f"cannot read the date and time in {unread.sum()} rows, such as {example!r}; write them as 2024-06-30 14:00")
+    ahead_s = times_s - time.time()
+    future, unset = ahead_s > 600, times_s < _YEAR_S
+    # A wrong zone puts the newest rows hours ahead; a stray stamp is years out.
+    if (future & (ahead_s < 48 * HOUR_S)).any() or future.sum() > max(1, len(times_s) / 10):
+        first = iso(min(times_s[future].min(), 2.5e11))
+        raise UserError(f"{future.sum()} rows are in the future, from {first}; check --tz, --date-order and the logger's clock")
+    dropped["rows with no readable time"] += int(unread.sum())
+    dropped["rows dated in the future or in 1970"] += int((future | unset).sum())
+    return np.where(future | unset | ~has_values, np.nan, times_s)

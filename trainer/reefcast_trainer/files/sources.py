@@ -1,0 +1,81 @@
+"""From a path to the texts inside it: plain, gzipped, zipped or a workbook."""
+
+import csv
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import charset_normalizer
+import python_calamine
+
+from reefcast.errors import UserError
+
+MOST_BYTES = 256 << 20
+_MOST_MEMBERS, _MOST_CELLS = 1000, 30_000_000
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".xlsx", ".gz"}
+
+
+def read_texts(path: Path) -> Iterator[tuple[str, str]]:
+    """A name and a text for each table that the file may hold."""
+    try:
+        with path.open("rb") as file:
+            yield from _unpack(str(path), file, [MOST_BYTES], depth=0)
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise UserError(f"{path} is a damaged or locked archive ({error}); download it again") from error
+    except python_calamine.CalamineError as error:
+        raise UserError(f"{path} is not a readable workbook ({error}); save it again as CSV") from error
+
+
+def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth: int) -> Iterator[tuple[str, str]]:
+    data = file.read(budget[0] + 1)
+    _refuse_past(budget[0] - len(data), name)
+    if depth > 2:
+        raise UserError(f"{name} is an archive inside archives; unpack it first")
+    if data.startswith(b"\x1f\x8b"):
+        yield from _unpack(name, gzip.GzipFile(fileobj=io.BytesIO(data)), budget, depth + 1)
+    elif data.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        members = archive.infolist()
+        unpacked = sum(member.file_size for member in members)
+        _refuse_past(min(budget[0] - unpacked, _MOST_MEMBERS - len(members)), name)
+        if "xl/workbook.xml" in archive.namelist():
+            budget[0] -= unpacked
+            yield from _sheets(name, archive, data)
+            return
+        for member in sorted(archive.namelist()):
+            inner = PurePosixPath(member)
+            if inner.suffix.lower() in _TABLE_SUFFIXES and not inner.name.startswith("."):
+                yield from _unpack(f"{name}/{member}", archive.open(member), budget, depth + 1)
+    else:
+        budget[0] -= len(data)
+        decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        if decoded is None:
+            raise UserError(f"{name} is not text or an xlsx workbook; export it as CSV")
+        yield name, str(decoded)
+
+
+def _refuse_past(room: int, name: str) -> None:
+    if room < 0:
+        raise UserError(
+            f"{name} is too large: the limit is {MOST_BYTES >> 20} MB unpacked, {_MOST_MEMBERS} files in a zip and "
+            f"{_MOST_CELLS:,} cells in a sheet. Split it into several files"
+        )
+
+
+def _sheets(name: str, archive: zipfile.ZipFile, data: bytes) -> Iterator[tuple[str, str]]:
+    for member in archive.namelist():
+        # One stray cell in a far corner would make the reader allocate the whole grid.
+        with archive.open(member) as file:
+            if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096)):
+                width = sum(26**place * (letter - 64) for place, letter in enumerate(corner[1][::-1]))
+                _refuse_past(_MOST_CELLS - width * int(corner[2]), name)
+    workbook = python_calamine.load_workbook(io.BytesIO(data))
+    for sheet in workbook.sheet_names:
+        text = io.StringIO()
+        csv.writer(text).writerows(workbook.get_sheet_by_name(sheet).to_python())
+        yield f"{name} [{sheet}]", text.getvalue()

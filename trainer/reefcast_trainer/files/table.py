@@ -1,0 +1,169 @@
+"""Finding the header, the units row and the separator of a table of any kind, and reading its columns."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from reefcast.errors import UserError
+from reefcast.units import CONVERSIONS, unit_key
+from reefcast.variables import Array
+
+TIME_NAME = re.compile(r"date|time|stamp|datum|zeit|fecha|hora|heure|\b(utc|gmt)\b|^#?(yy|yyyy|yr|year)$", re.I)
+DATE_LIKE = re.compile(r"(\w{3,9},? )?\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d{1,4}([ T,_]+(at )?\d{1,2}[:.]\d\d.{0,25})?")
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_MOST_TITLE_LINES, _MOST_COLUMNS, _MOST_SECTIONS = 600, 2000, 500
+_UNIT_WORDS = {word for known in CONVERSIONS.values() for word in known} - {"1"} | {"utc", "mdy", "dmy"}
+
+
+class Cells(NamedTuple):
+    """A column as its distinct texts, so that each is parsed once."""
+
+    texts: "pd.Series[str]"
+    codes: Array
+
+    def numbers(self) -> Array:
+        texts = self.texts.str.replace("−", "-").str.replace(r"[\s']", "", regex=True)
+        last_mark_is_comma = texts.str.contains(r",\d*(?:[eE][-+]?\d+)?$")
+        # A point anywhere in the column, unless it groups thousands, shows that commas are not decimal.
+        grouped = texts.str.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d*)?")
+        if (grouped | ~last_mark_is_comma).all() and (texts.str.contains(r"\d\.\d") & ~last_mark_is_comma).any():
+            texts = texts.mask(grouped, texts.str.replace(",", ""))
+        else:
+            texts = texts.mask(last_mark_is_comma, texts.str.replace(".", "").str.replace(",", "."))
+        numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float, na_value=np.nan)
+        return np.where(np.isfinite(numbers), numbers, np.nan)[self.codes]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str  # all that stands above the header
+    headers: list[str]
+    units: list[str]
+    sample: list[list[str]]  # the first rows of data
+    separator: str
+    body: str
+
+    def sample_of(self, column: int) -> list[str]:
+        return [row[column] for row in self.sample if column < len(row) and row[column]]
+
+    def read(self, columns: set[int]) -> tuple[dict[int, Cells], int]:
+        """The columns, and how many rows were left out because their cells do not line up with the header."""
+        if self.separator != " ":
+            try:
+                return self._parse(self.body, self.separator, columns), 0
+            except pa.ArrowInvalid:
+                pass  # ragged rows: even them out
+        width = len(self.headers)
+        lines = [line for line in self.body.splitlines() if line.strip() and not line.startswith("#")]
+        rows = [_split(line, self.separator) for line in lines]
+        # Short rows are normal where loggers leave off empty cells, but not with spaces, or in a torn last line.
+        torn = len(rows) > 1 and not self.body.endswith("\n") and len(rows[-1]) < len(rows[-2])
+        fits = [not any(row[width:]) and (len(row) == width or self.separator != " ") for row in rows]
+        if fits.count(False) > max(3, len(rows) / 10):
+            raise UserError(
+                f"{self.name}: the row {lines[fits.index(False)][:80]!r} does not have the header's {width} cells. "
+                "Give every column a name, and if commas are decimal marks, save with semicolons"
+            )
+        fits[-1] &= not torn
+        text = io.StringIO()
+        csv.writer(text).writerows((row + [""] * width)[:width] for row, fit in zip(rows, fits) if fit)
+        return self._parse(text.getvalue() or "," * (width - 1) + "\n", ",", columns), fits.count(False)
+
+    def _parse(self, body: str, separator: str, columns: set[int]) -> dict[int, Cells]:
+        names = [str(column) for column in columns]
+        read = pyarrow.csv.read_csv(
+            pa.BufferReader(body.encode()),
+            pyarrow.csv.ReadOptions(column_names=[str(i) for i in range(len(self.headers))], block_size=1 << 23),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(
+                include_columns=names, column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
+            ),
+        )
+        whole = {int(name): read[name].combine_chunks() for name in names}
+        return {
+            column: Cells(cells.dictionary.to_pandas().str.strip(" \t\xa0\"'"), cells.indices.to_numpy())
+            for column, cells in whole.items()
+        }
+
+
+def find_tables(name: str, text: str) -> Iterator[Table]:
+    """Usually one. Exports that were joined end to end start a new table wherever the header changes."""
+    text = text.lstrip("\ufeff")
+    text = text if "\n" in text else text.replace("\r", "\n")
+    for _ in range(_MOST_SECTIONS):
+        lines = list(islice(re.finditer(r"^[^\n]*?\w[^\n]*", text[: 1 << 21], re.MULTILINE), _MOST_TITLE_LINES))
+        found = [place for separator in _SEPARATORS for place in _headers(lines, separator)]
+        if not found:
+            return
+        _, separator, header, first, rows = max(found, key=lambda place: place[0])
+        headers = rows[header]
+        headers = headers + [""] * _trailing_empty_cells(rows[first], len(headers))
+        units = next((row for row in rows[header + 1 : first] if _UNIT_WORDS & set(map(unit_key, row))), [])
+        start = lines[first].start()
+        end = _next_header(text, start, lines[header][0].strip(), separator)
+        sample = [row for row in rows[first:] if _is_data(row)]
+        units = units + [""] * (len(headers) - len(units))
+        yield Table(name, text[: lines[header].start()], headers, units, sample, separator, text[start:end])
+        text = text[end:]
+    raise UserError(f"{name} changes its header more than {_MOST_SECTIONS} times; split it into several files")
+
+
+def _headers(
+    lines: list[re.Match[str]], separator: str
+) -> Iterator[tuple[tuple[bool, bool, bool, int], str, int, int, list[list[str]]]]:
+    """Each row of names that has data close below it, with a score."""
+    rows = [_split(line[0][:50_000], separator) if separator in line[0] else [] for line in lines]
+    is_data = [_is_data(row) for row in rows]
+    for index, row in enumerate(rows):
+        if is_data[index] or len(row) > _MOST_COLUMNS or True not in is_data[index + 1 : index + 8]:
+            continue
+        names = {cell for cell in row if cell and not _NUMBER.fullmatch(cell)}
+        first = is_data.index(True, index)
+        if len(names) >= 2:
+            lines_up = len(rows[first]) == len(row) or separator != " "
+            has_time = any(TIME_NAME.search(cell) for cell in names)
+            yield (lines_up, has_time, separator != " ", len(names)), separator, index, first, rows
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if separator == " " else line
+    try:
+        cells = next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def _is_data(row: list[str]) -> bool:
+    cells = [cell for cell in row[:_MOST_COLUMNS] if cell]
+    if not cells or cells[0].startswith("#") or cells[0].endswith(":"):
+        return False
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return numbers >= max(2, len(cells) / 2) or any(looks_like_date(cell) for cell in cells[:12])
+
+
+def looks_like_date(cell: str) -> bool:
+    return len(re.findall(r"\d+", cell)) >= 2 and bool(re.search(r"\d\d", cell) and DATE_LIKE.fullmatch(cell))
+
+
+def _trailing_empty_cells(row: list[str], width: int) -> int:
+    return 0 if any(row[width:]) else max(len(row) - width, 0)
+
+
+def _next_header(text: str, start: int, header: str, separator: str) -> int:
+    opening = "\n" + header[: header.find(separator, 1) + 1]
+    while len(opening) > 3 and (start := text.find(opening, start) + 1):
+        if text[start : start + len(header) + 2].splitlines()[0].strip() != header:
+            return start
+    return len(text)

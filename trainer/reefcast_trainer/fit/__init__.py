@@ -1,0 +1,1 @@
+"""From an hourly record to fitted models."""

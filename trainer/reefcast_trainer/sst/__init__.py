@@ -1,0 +1,1 @@
+"""Sea-surface temperature from a table of predictors."""
