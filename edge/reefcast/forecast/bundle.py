@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,8 +16,6 @@ from reefcast.durable import replacing
 from reefcast.errors import UserError
 
 FORMAT = 1
-MODELS = Path(str(files("reefcast_models")))
-GENERAL = MODELS / "general.reef"
 THIS_PLATFORM = f"{platform.system()}-{platform.machine()}".lower()
 BUOY_PLATFORM = "linux-aarch64"
 
@@ -67,10 +64,6 @@ class _Version(msgspec.Struct):
 
 def library_member(platform_name: str) -> str:
     return f"{platform_name}/forest.so"
-
-
-def locate(model: str) -> Path:
-    return GENERAL if model == "general" else Path(model)
 
 
 class Bundle:

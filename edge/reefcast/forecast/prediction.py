@@ -8,6 +8,7 @@ from reefcast.forecast.physics import LEAST
 from reefcast.variables import Array
 
 COVERAGE = 0.9
+DECIMALS = 5  # as published; a vertical velocity can be a fraction of a millimetre a second
 
 
 class Prediction(NamedTuple):

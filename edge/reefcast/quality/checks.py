@@ -86,9 +86,9 @@ def check(times_s: Array, values: Array, known: Array | None = None) -> Array:
             series, found = sound[rows, variable], reasons[rows, variable]
             found |= _check_series(times_s[rows], series, limits)
             if variable in _BREATHABLE:
-                found |= _collapse(series, series == 0, _BREATHABLE[variable], found, Reason.SENSOR_FAULT_OR_ANOXIA)
+                found |= _collapse(times_s[rows], series, series == 0, _BREATHABLE[variable], found, Reason.SENSOR_FAULT_OR_ANOXIA)
             if variable == SALINITY:
-                found |= _collapse(series, series < _DRY, _SALTY, found, Reason.OUT_OF_WATER)
+                found |= _collapse(times_s[rows], series, series < _DRY, _SALTY, found, Reason.OUT_OF_WATER)
             reasons[rows, variable] = found
     reasons |= reasons[:, [SALINITY]] & Reason.OUT_OF_WATER
     measured, flat = (~np.isnan(sound)).sum(axis=1), (reasons & Reason.FLAT_LINE > 0).sum(axis=1)
@@ -133,10 +133,12 @@ def _flat(times_s: Array, series: Array, tolerance: float) -> Array:
     return flat
 
 
-def _collapse(series: Array, bottomed: Array, healthy: float, known: Array, reason: Reason) -> Array:
+def _collapse(times_s: Array, series: Array, bottomed: Array, healthy: float, known: Array, reason: Reason) -> Array:
     """`reason`, from a fall in one step from above `healthy` to the bottom, for as long as it stays there."""
     index = np.arange(len(series))
-    fell = bottomed & (np.append(False, series[:-1] > healthy) | (known & reason > 0))
+    follows = np.diff(times_s, prepend=-np.inf) <= FLAT_S
+    fell = bottomed & ((follows & np.roll(series > healthy, 1)) | (known & reason > 0))
     last_fall = np.maximum.accumulate(np.where(fell, index, -1))
-    bits: Array = (last_fall > np.maximum.accumulate(np.where(bottomed, -1, index))) * int(reason)
+    run_start = np.maximum.accumulate(np.where(bottomed & follows, 0, index))
+    bits: Array = (bottomed & (last_fall >= run_start)) * int(reason)
     return bits

@@ -1,0 +1,87 @@
+"""Alert rules, and when they fire on observed hours or on forecast paths."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.lib.stride_tricks import sliding_window_view
+
+from reefcast.messages import Risk, Severity
+from reefcast.times import hour_moment
+from reefcast.tomlfile import Settings, read_toml
+from reefcast.variables import VARIABLES, WINDOW, Array
+
+PRESETS = Path(__file__).with_name("presets")
+Series = Mapping[str, Array]  # by name, with time on the last axis
+
+
+class Condition(Settings, frozen=True, kw_only=True):
+    variable: str
+    below: float | None = None
+    above: float | None = None
+    hysteresis: Annotated[float, Meta(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        if (self.below is None) == (self.above is None):
+            raise ValueError("a condition needs either `below` or `above`")
+
+    @property
+    def threshold(self) -> float:
+        return self.below or self.above or 0.0
+
+    def holds(self, values: Array, slack: float = 0) -> Array:
+        return values >= self.threshold - slack if self.below is None else values < self.below + slack
+
+
+class Rule(Settings, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(pattern=r"^[a-z0-9_]{1,40}\Z")]
+    message: Annotated[str, Meta(max_length=200)]
+    when: Annotated[list[Condition], Meta(min_length=1)]
+    severity: Severity = "watch"
+    hours: Annotated[int, Meta(ge=1, le=WINDOW)] = 1
+    probability: Annotated[float, Meta(gt=0, le=1)] = 0.5
+
+    def check_names(self, channels: Collection[str]) -> None:
+        known = [*VARIABLES, "hotspot", "dhw", "battery", *channels]
+        if unknown := [condition.variable for condition in self.when if condition.variable not in known]:
+            raise ValueError(f"the rule {self.name} names {unknown[0]!r}; use one of {', '.join(sorted(set(known)))}")
+
+    def fires(self, series: Series) -> Array:
+        """At each hour from `hours` on: have all conditions held for that long?"""
+        holding = np.logical_and.reduce([c.holds(series[c.variable]) for c in self.when])
+        fired: Array = sliding_window_view(holding, self.hours, axis=-1).all(axis=-1)
+        return fired
+
+    def recovered(self, series: Series) -> bool:
+        """Only a real value on the safe side of the hysteresis counts."""
+        latest = [(c, series[c.variable][-1]) for c in self.when]
+        return any(not np.isnan(value) and not c.holds(value, c.hysteresis) for c, value in latest)
+
+    def risk(self, hour: int, window: Array, futures: Array) -> Risk | None:
+        """From the share of `futures` (path, lead, variable) on which the rule fires."""
+        if any(c.variable not in VARIABLES or np.isnan(futures[0, 0, VARIABLES.index(c.variable)]) for c in self.when):
+            return None
+        lead_in = np.broadcast_to(window[WINDOW - self.hours + 1 :], (len(futures), self.hours - 1, len(VARIABLES)))
+        fired = self.fires(dict(zip(VARIABLES, np.concatenate([lead_in, futures], axis=1).transpose(2, 0, 1))))
+        hit, first = fired.any(axis=1), self.when[0]
+        expected = hour_moment(hour + 1 + int(np.median(fired[hit].argmax(axis=1)))) if hit.any() else None
+        extremes = (np.max if first.below is None else np.min)(futures[..., VARIABLES.index(first.variable)], axis=1)
+        return Risk(round(float(hit.mean()), 2), expected, first.variable, round(float(np.median(extremes)), 2))
+
+
+class _Preset(Settings, frozen=True):
+    rule: list[Rule]
+
+
+def rules_from(presets: list[str], own: list[Rule], off: list[str]) -> list[Rule]:
+    """The default preset, then the chosen ones, then the user's; a later rule replaces one of the same name."""
+    available = sorted(path.stem for path in PRESETS.glob("*.toml"))
+    if unknown := set(presets) - set(available):
+        raise ValueError(f"there is no preset {unknown.pop()!r}; choose from {', '.join(available)}")
+    shipped = [rule for name in ["default", *presets] for rule in read_toml(PRESETS / f"{name}.toml", _Preset).rule]
+    rules = {rule.name: rule for rule in [*shipped, *own]}
+    if unknown := set(off) - set(rules):
+        raise ValueError(f"`off` names {unknown.pop()!r}, but the rules are {', '.join(rules)}")
+    return [rule for name, rule in rules.items() if name not in off]

@@ -1,0 +1,71 @@
+"""Sampling every port at once, each in its own thread."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+from reefcast.daemon.clock import Events
+from reefcast.sensors.bus import Bus, Sample
+from reefcast.sensors.settings import Serial
+
+log = logging.getLogger(__name__)
+_PATIENCE_S = 120  # for another instrument's temperature or salinity
+_STUCK_S = 3 * 3600  # every wait in a driver is shorter than this
+_GIVES = {"conductivity": "salinity", "specific_conductance": "salinity"}
+
+
+class Samplers:
+    def __init__(self, instruments: Sequence[Serial], events: Events, on_sample: Callable[[Sample], None]) -> None:
+        self._instruments, self._events, self._on_sample = instruments, events, on_sample
+        self._buses = {instrument.port: Bus() for instrument in instruments}
+        self._due: dict[str, float] = {}  # by instrument name: since when
+        self._running: dict[str, float] = {}  # by port: since when
+        self.errors: dict[str, str | None] = {}  # of each instrument that has been sampled
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._due)
+
+    def stuck(self, monotonic_s: float) -> bool:
+        return any(monotonic_s - since > _STUCK_S for since in self._running.values())
+
+    def request(self, monotonic_s: float) -> None:
+        self._due = {instrument.name: monotonic_s for instrument in self._instruments} | self._due
+
+    def start_due(self, monotonic_s: float, water: Callable[[], Mapping[str, float]]) -> None:
+        due = [instrument for instrument in self._instruments if instrument.name in self._due]
+        # The longest waiting goes first, so that a slow neighbour on the bus cannot starve it.
+        for instrument in sorted(due, key=lambda each: self._due[each.name]):
+            coming = {_GIVES.get(c.name, c.name) for other in due if other is not instrument for c in other.channels}
+            waits = coming & set(instrument.needs) and monotonic_s - self._due[instrument.name] < _PATIENCE_S
+            if not waits and instrument.port not in self._running:
+                self._running[instrument.port] = monotonic_s
+                threading.Thread(target=self._sample, args=(instrument, water(), monotonic_s), daemon=True).start()
+
+    def release_ports(self) -> None:
+        for port, bus in self._buses.items():
+            if port not in self._running:
+                bus.close()
+
+    def stop(self) -> None:
+        for bus in self._buses.values():
+            bus.stop.set()
+        self.release_ports()
+
+    def _sample(self, instrument: Serial, water: Mapping[str, float], monotonic_s: float) -> None:
+        bus = self._buses[instrument.port]
+        try:
+            sample = bus.sample(instrument, water, monotonic_s)
+        except Exception as error:  # a driver's bug costs one sample, like any other failure
+            log.exception("the %s driver failed", instrument.driver)
+            bus.close()
+            sample = Sample(instrument, {}, f"met a bug in its driver: {error!r}")
+        self._events.put(lambda: self._finish(sample))
+
+    def _finish(self, sample: Sample) -> None:
+        name = sample.instrument.name
+        del self._due[name], self._running[sample.instrument.port]
+        if sample.error != self.errors.get(name):
+            log.log(logging.WARNING if sample.error else logging.INFO, "%s %s", name, sample.error or "answers again")
+        self.errors[name] = sample.error
+        self._on_sample(sample)

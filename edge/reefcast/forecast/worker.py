@@ -1,0 +1,95 @@
+"""Native code runs in a child process, so that its crash or hang costs one forecast and its memory is given back."""
+
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from reefcast.forecast.prediction import Prediction
+from reefcast.variables import COUNT, HORIZON, Array, Position
+
+TIMEOUT_S = 120.0
+_IDLE_S = 5
+
+
+class ModelError(Exception):
+    """A model gave no forecast."""
+
+
+class Request(msgspec.Struct):
+    path: str
+    window: bytes
+    hour: int | None  # None when the clock is not trusted
+    position: Position | None
+
+
+class Reply(msgspec.Struct):
+    error: str | None = None
+    label: str = ""
+    warnings: list[str] = []
+    arrays: bytes = b""  # value, below, above, then the paths
+
+    def unpack(self) -> tuple[Prediction, Array]:
+        arrays = np.frombuffer(self.arrays, np.float32).reshape(-1, HORIZON, COUNT)
+        return Prediction(*arrays[:3]), arrays[3:]
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._used_at = 0.0
+
+    def ask(self, path: Path, window: Array, hour: int | None, position: Position | None) -> Reply:
+        """The first use of a bundle checks it and runs its self-test."""
+        request = msgspec.json.encode(Request(str(path), window.astype(np.float32).tobytes(), hour, position))
+        self._used_at = float("inf")
+        try:
+            if self._process is None or self._process.poll() is not None:
+                self.close()
+                command = [sys.executable, "-P", "-m", "reefcast.forecast.child"]
+                self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            reply = self._exchange(self._process, request)
+        except OSError as error:
+            raise ModelError(f"its runtime cannot start ({error})") from error
+        finally:
+            self._used_at = time.monotonic()
+        if reply.error:
+            raise ModelError(reply.error)
+        return reply
+
+    def _exchange(self, process: subprocess.Popen[bytes], request: bytes) -> Reply:
+        assert process.stdin and process.stdout
+        timer = threading.Timer(TIMEOUT_S, process.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            process.stdin.write(request + b"\n")
+            process.stdin.flush()
+            return msgspec.json.decode(process.stdout.readline(), type=Reply)
+        except (BrokenPipeError, msgspec.DecodeError):
+            hung = timer.finished.wait(0.1)
+            self.close()
+            raise ModelError("its runtime hung" if hung else f"its runtime crashed (status {process.returncode})") from None
+        finally:
+            timer.cancel()
+
+    def release_if_idle(self) -> None:
+        if self._process and time.monotonic() - self._used_at > _IDLE_S:
+            self.close()
+
+    def kill(self) -> None:
+        """Safe from any thread: a question that is under way fails."""
+        if process := self._process:
+            process.kill()
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            with suppress(OSError), process:
+                pass

@@ -1,0 +1,177 @@
+"""The MQTT payloads. `python -m reefcast.messages FOLDER` writes their JSON Schemas."""
+
+import os
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+Time = Annotated[datetime, Meta(tz=True)]
+Severity = Literal["watch", "alarm"]
+Flag = Literal[1, 2, 3, 4, 9]
+
+
+def new_id() -> str:
+    return os.urandom(12).hex()
+
+
+def topic(buoy: str, kind: str) -> str:
+    return f"reefcast/{buoy}/{kind}"
+
+
+class Message(Struct, kw_only=True):
+    schema: Literal[1] = 1
+    buoy: str
+    id: str = msgspec.field(default_factory=new_id)
+    time_trusted: bool
+
+    kind: ClassVar[str]
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """`flag` is QARTOD's: 1 pass, 2 not evaluated, 3 suspect, 4 fail, 9 missing."""
+
+    value: float | None
+    unit: str
+    flag: Flag
+    reasons: tuple[str, ...] = ()
+    derived: bool = False
+
+    @property
+    def good(self) -> float | None:
+        return self.value if self.flag < 4 else None
+
+
+class Observation(Message, kw_only=True):
+    """One sample from one instrument. It is sent again, under the same `reading_id`, if its time is corrected."""
+
+    kind = "observation"
+    reading_id: str
+    revision: int
+    time: Time
+    instrument: str
+    values: dict[str, Value]
+
+
+Day = Annotated[list[float], Meta(min_length=24, max_length=24)]
+
+
+class VariableForecast(Struct):
+    """`lower` and `upper` are the 90 % band."""
+
+    unit: str
+    value: Day
+    lower: Day
+    upper: Day
+
+
+class History(Struct):
+    """The hourly values that a forecast was made from, oldest first and ending at `issued_at`."""
+
+    unit: str
+    value: Annotated[list[float | None], Meta(min_length=48, max_length=48)]
+    flag: Annotated[list[Flag], Meta(min_length=48, max_length=48)]
+
+
+class Risk(Struct):
+    """The chance that a rule fires in the next 24 hours, when, and the worst value of its first variable."""
+
+    probability: Annotated[float, Meta(ge=0, le=1)]
+    expected_at: Time | None
+    variable: str
+    worst: float
+
+
+class Forecast(Message, kw_only=True):
+    kind = "forecast"
+    issued_at: Time
+    valid_at: Annotated[list[Time], Meta(min_length=24, max_length=24)]
+    model: str
+    variables: dict[str, VariableForecast]
+    history: dict[str, History]
+    risks: dict[str, Risk]
+
+
+class Alert(Struct):
+    """`name` and `since` together identify one raising of an alert."""
+
+    name: str
+    basis: Literal["observed", "forecast", "sensor"]
+    severity: Severity
+    message: str
+    since: Time
+    risk: Risk | None = None
+
+
+class Threshold(Struct):
+    rule: str
+    severity: Severity
+    variable: str
+    value: float
+
+
+class AlertSet(Message, kw_only=True):
+    """Every active alert. Within a `series`, which lasts as long as the buoy's database, the highest `sequence` is current."""
+
+    kind = "alert"
+    series: str
+    sequence: int
+    time: Time
+    active: list[Alert]
+    thresholds: list[Threshold]
+
+
+class Sensor(Struct):
+    latest: Value | None
+    good_age_s: int | None
+    error: str | None
+
+
+class HeatStress(Struct):
+    """An analogue of NOAA Coral Reef Watch's satellite product, from `days` of the last 84."""
+
+    hotspot: float | None
+    dhw: float
+    level: str | None
+    days: int
+    note: str = "From this buoy's daily means: an analogue of NOAA's satellite product, not the official figure."
+
+
+class Health(Message, kw_only=True):
+    """`skill` is recent RMSE over the naive forecast's; `outlook` is each variable's forecast low and high."""
+
+    kind = "health"
+    time: Time
+    clock: Literal["ntp", "gps", "rtc", "untrusted"]
+    sensors: dict[str, Sensor]
+    battery_v: float | None
+    alerts: list[str]
+    model: str | None
+    model_warnings: list[str]
+    skill: dict[str, float]
+    outlook: dict[str, tuple[float, float]]
+    coral: HeatStress | None
+    backlog: int
+    drops: dict[str, int]
+    uplink_error: str | None
+    store_error: str | None
+    disk_free_mb: int
+    in_service: bool
+    days_since_service: float | None
+    system: str
+
+
+MESSAGES = {kind.kind: kind for kind in (Observation, Forecast, AlertSet, Health)}
+
+
+def schema_of(kind: str) -> bytes:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(MESSAGES[kind])
+    return msgspec.json.format(msgspec.json.encode(schema), indent=1) + b"\n"
+
+
+if __name__ == "__main__":
+    for name in MESSAGES:
+        Path(sys.argv[1], f"{name}.json").write_bytes(schema_of(name))

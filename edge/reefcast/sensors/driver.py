@@ -1,0 +1,39 @@
+"""What a driver is. Drivers report what the instrument said; later stages convert, check and derive."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from reefcast.quality.checks import Reason
+from reefcast.sensors.port import Port
+from reefcast.sensors.settings import Serial
+
+Kind = TypeVar("Kind", bound=Serial)
+NUMBER = re.compile(rb"[-+]?(\d{1,12}\.?\d{0,17}|\.\d{1,17})([eE][-+]?\d{1,2})?")
+
+
+class Raw(NamedTuple):
+    value: float
+    unit: str = ""  # if the instrument states one
+    reason: int = 0  # `Reason` bits from the instrument's own fault codes
+
+
+def fault(value: float = math.nan) -> Raw:
+    return Raw(value, reason=Reason.INSTRUMENT_FAULT)
+
+
+class Driver(Generic[Kind]):
+    """One is made each time the port opens, so set-up is redone after a replug."""
+
+    def __init__(self, settings: Kind, port: Port) -> None:
+        self.settings, self.port = settings, port
+        self.channels = settings.channels
+        self.gps_fix: tuple[float, float] | None = None  # UTC, and `time.monotonic` when it arrived
+
+    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+        """Values by channel name; a missing one is left out. Raises `InstrumentError`.
+
+        `water` has the other instruments' latest good values, and `elapsed_s` is the buoy's monotonic clock.
+        """
+        raise NotImplementedError

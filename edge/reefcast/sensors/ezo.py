@@ -1,0 +1,75 @@
+"""Atlas Scientific EZO circuits in UART mode, one to a port."""
+
+from collections.abc import Mapping
+
+from reefcast.errors import InstrumentError
+from reefcast.quality.checks import Reason
+from reefcast.sensors.driver import NUMBER, Driver, Raw, fault
+from reefcast.sensors.settings import EZO_OUTPUTS, Ezo
+
+_NO_PROBE = -1023.0
+
+
+def parse_reading(line: bytes, count: int) -> list[float] | None:
+    fields = line.split(b",")
+    return [float(f) for f in fields] if len(fields) == count and all(map(NUMBER.fullmatch, fields)) else None
+
+
+def parse_outputs(line: bytes) -> set[str]:
+    """From `?,O,%,mg` or `?O,EC,S`. The order here is not the order of a reading's fields."""
+    return set(line.upper().decode("latin-1").lstrip("?,").split(",")[1:])
+
+
+class EzoDriver(Driver[Ezo]):
+    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+        # A circuit forgets its compensation at any brown-out, so everything is set for each sample.
+        outputs, reason = self._set_up(), 0
+        for need in self.settings.needs:
+            value = water.get(need, getattr(self.settings, need))
+            if value is None:  # at salinity 0, oxygen in seawater reads 23 % high; a stale temperature is no better
+                reason = Reason.UNCOMPENSATED
+            else:
+                self._ask(f"T,{value:.2f}" if need == "temperature" else f"S,{value:.2f},ppt")
+        line = self._ask("R", answers=True)
+        values = parse_reading(line, len(outputs))
+        if values is None:
+            raise InstrumentError(f"sent {line[:40]!r} in place of {len(outputs)} numbers; check the probe and the wiring")
+        units = {"specific_conductance": "uS/cm"}
+        return {n: fault() if v == _NO_PROBE else Raw(v, units.get(n, ""), reason) for n, v in zip(outputs, values)}
+
+    def _set_up(self) -> list[str]:
+        circuit, wanted = self.settings.circuit, {channel.name for channel in self.channels}
+        self._ask("*OK,1")
+        self._ask("C,0")
+        identity = self._ask("i", answers=True, query=True).upper().replace(b".", b"")
+        if f",{circuit},".encode() not in identity:
+            raise InstrumentError(f"is {identity!r}, not an EZO-{circuit}; check which circuit is on this port")
+        if circuit == "RTD":
+            self._ask("S,c")
+        switches = {name: switch for name, switch in EZO_OUTPUTS[circuit].items() if switch}
+        enabled = {switch.upper() for name, switch in switches.items() if name in wanted}
+        if switches and parse_outputs(self._ask("O,?", answers=True, query=True)) != enabled:
+            for name, switch in switches.items():
+                self._ask(f"O,{switch},{int(name in wanted)}")
+            if parse_outputs(self._ask("O,?", answers=True, query=True)) != enabled:
+                raise InstrumentError("does not keep its output settings; check its power")
+        return [name for name in EZO_OUTPUTS[circuit] if name in wanted]
+
+    def _ask(self, command: str, answers: bool = False, query: bool = False) -> bytes:
+        """Data and `*OK` come in either order. The first command after power-up often gets `*ER`."""
+        for _ in range(3):
+            self.port.send(command.encode() + b"\r")
+            answer, acknowledged = b"", False
+            for line in self.port.lines(self.settings.timeout_s):
+                if line in (b"*RS", b"*RE", b"*UV", b"*OV") and command[0] in "RST":
+                    raise InstrumentError(f"lost its settings or its supply ({line.decode()}); check its power")
+                if line == b"*ER":
+                    break
+                acknowledged |= line == b"*OK"
+                if line[:1] != b"*" and line != command.encode() and line.startswith(b"?") == query:
+                    answer = line
+                if acknowledged and (answer or not answers):
+                    return answer
+            else:
+                self.port.drain(self.settings.timeout_s)
+        raise InstrumentError(f"gave no valid reply to {command!r}; check `baud`, and that the circuit is in UART mode")

@@ -1,0 +1,118 @@
+"""A serial port in which every wait and buffer has a bound."""
+
+import errno
+import os
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import serial
+
+from reefcast.errors import InstrumentError
+from reefcast.sensors.settings import Serial
+
+_POLL_S = 0.05
+_LONGEST_LINE = 2048
+
+
+class PortError(InstrumentError):
+    """The port itself is gone, busy or forbidden."""
+
+
+def take_line(buffer: bytearray) -> bytes | None:
+    """Remove and return the first non-empty line. CR, LF or both end one; overlong ones are noise."""
+    while end := re.search(rb"[\r\n]", buffer):
+        line = bytes(buffer[: end.start()])
+        del buffer[: end.end()]
+        if 0 < len(line) < _LONGEST_LINE:
+            return line
+    del buffer[_LONGEST_LINE:]
+    return None
+
+
+class Port:
+    def __init__(self, settings: Serial, stop: threading.Event) -> None:
+        self.buffer = bytearray()
+        self.transcript: deque[tuple[str, bytes]] = deque(maxlen=400)
+        self._stop, self._path = stop, settings.port
+        bits, parity, stop_bits = settings.framing
+        with self._translated():
+            self._serial = serial.Serial(
+                settings.port, settings.baud, int(bits), parity, int(stop_bits), _POLL_S, write_timeout=2, exclusive=True
+            )
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._serial.close()
+
+    def pause(self, seconds: float) -> None:
+        if self._stop.wait(seconds):
+            raise InstrumentError("stopped")
+
+    def discard(self) -> None:
+        """Whatever has arrived so far answers an older question."""
+        self.buffer.clear()
+        with self._translated():
+            self._serial.reset_input_buffer()
+
+    def send(self, data: bytes) -> None:
+        self.discard()
+        self.transcript.append(("sent", data))
+        with self._translated():
+            self._serial.write(data)
+
+    def arrivals(self, timeout_s: float) -> Iterator[None]:
+        """Yields whenever `buffer` may have grown, until the time is up."""
+        deadline = time.monotonic() + timeout_s
+        yield
+        while time.monotonic() < deadline:
+            self.pause(0)
+            with self._translated():
+                data = self._serial.read(1)
+                data += self._serial.read(min(self._serial.in_waiting, 4096))
+            if data:
+                self.buffer += data
+                self.transcript.append(("received", data))
+                yield
+
+    def lines(self, timeout_s: float) -> Iterator[bytes]:
+        for _ in self.arrivals(timeout_s):
+            while line := take_line(self.buffer):
+                yield line
+
+    def drain(self, seconds: float) -> None:
+        """Let a late reply arrive, and throw it away."""
+        for _ in self.arrivals(seconds):
+            self.buffer.clear()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # pyserial lets termios.error and ValueError through besides its own
+            raise PortError(f"{self._path} {self._diagnosis(error)}") from error
+
+    def _diagnosis(self, error: Exception) -> str:
+        code = getattr(error, "errno", None)
+        if code in (errno.EAGAIN, errno.EBUSY):
+            return f"is busy: {_holder(self._path)} has it. If that is reefcast, free it with `reefcast service start`"
+        if code == errno.ENOENT:
+            return "does not exist; plug the adapter in, and look for its name in /dev/serial/by-id"
+        if code == errno.EACCES:
+            return "is not open to this user; add the user to the group dialout"
+        return f"failed ({error}); check the cable, and that no other program reads the port"
+
+
+def _holder(path: str) -> str:
+    device = os.path.realpath(path)
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if any(str(link.readlink()) == device for link in (process / "fd").iterdir()):
+                command = (process / "cmdline").read_text(errors="replace").replace("\0", " ").strip()
+                if "FLOCK" in "".join(info.read_text() for info in (process / "fdinfo").iterdir()):
+                    return f"process {process.name} ({command[-80:]})"
+    return "another program"

@@ -1,0 +1,94 @@
+"""SDI-12 1.4 through a USB adapter, which does the break and the bus timing."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeVar
+
+from reefcast.errors import InstrumentError
+from reefcast.sensors.crc import crc16
+from reefcast.sensors.driver import Driver, Raw, fault
+from reefcast.sensors.settings import SKIP, Sdi12
+
+Answer = TypeVar("Answer")
+_TRIES = 3
+_VALUE = rb"[-+](?=\.?\d)(?:\d{1,7}(?![\d.])|(?=[\d.]{2,8}(?![\d.]))\d*\.\d*)"  # 1 to 7 digits, section 4.4.8
+_NO_SENSOR = (-99999, -9999)
+
+
+def crc_text(body: bytes) -> bytes:
+    crc = crc16(body, 0)
+    return bytes([0x40 | crc >> 12, 0x40 | crc >> 6 & 0x3F, 0x40 | crc & 0x3F])
+
+
+def parse_announcement(line: bytes, address: bytes, concurrent: bool) -> tuple[int, int] | None:
+    """Seconds until the values are ready, and how many there will be."""
+    found = re.fullmatch(address + (rb"(\d{3})(\d\d)" if concurrent else rb"(\d{3})(\d)"), line)
+    return found and (int(found[1]), int(found[2]))
+
+
+def parse_page(line: bytes, address: bytes, crc: bool) -> list[float] | None:
+    body = line[:-3] if crc else line
+    if (crc and line[-3:] != crc_text(body)) or not re.fullmatch(address + b"(" + _VALUE + b")*", body):
+        return None
+    return [float(value) for value in re.findall(_VALUE, body)]
+
+
+def parse_identity(line: bytes, address: bytes) -> str | None:
+    return line[1:].decode().strip() if re.fullmatch(address + rb"1\d[ -~]{17,30}", line) else None
+
+
+class Sdi12Driver(Driver[Sdi12]):
+    _identity: str | None = None
+
+    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+        self._address = self.settings.address.encode()
+        self._check_identity()
+        values = [value for command in self.settings.commands for value in self._measure(command)]
+        slots = self.settings.slots
+        if len(values) != len(slots):
+            raise InstrumentError(
+                f"sent {len(values)} values, but `channels` lists {len(slots)}; list every value in the sensor's "
+                f"order, with {SKIP!r} for unwanted ones"
+            )
+        return {s.name: fault() if v in _NO_SENSOR else Raw(v) for s, v in zip(slots, values) if s.name != SKIP}
+
+    def _check_identity(self) -> None:
+        """Replies carry no names, so another sensor could send the same count in another order."""
+        identity = self._ask("I", partial(parse_identity, address=self._address))
+        expected = self.settings.identity or self._identity or identity
+        if expected not in identity:
+            raise InstrumentError(
+                f"is now {identity!r}, not {expected!r}; check the order of `channels`, then correct `identity` or restart"
+            )
+        self._identity = expected
+
+    def _measure(self, command: str) -> list[float]:
+        concurrent, crc = command[0] == "C", self.settings.crc
+        for _ in range(_TRIES):
+            announcement = partial(parse_announcement, address=self._address, concurrent=concurrent)
+            wait_s, count = self._ask(command[0] + "C" * crc + command[1:], announcement)
+            if wait_s:  # any command would abort the measurement; after M, a service request may end the wait
+                any(line == self._address and not concurrent for line in self.port.lines(wait_s))
+            values: list[float] = []
+            for page in range(10):
+                if len(values) >= count or not (more := self._ask(f"D{page}", partial(parse_page, address=self._address, crc=crc))):
+                    break  # an empty page means that the measurement was aborted
+                values += more
+            if len(values) == count:
+                return values
+        raise InstrumentError(f"announced {count} values and sent {len(values)}; check the bus wiring and power")
+
+    def _ask(self, command: str, parse: Callable[[bytes], Answer | None]) -> Answer:
+        request = self._address + f"{command}!".encode()
+        for attempt in range(_TRIES):
+            self.port.send(request + self.settings.suffix.encode())
+            for line in self.port.lines(self.settings.timeout_s):
+                # Adapters may echo, and a break can show up as NUL or DEL. A CRC may end in DEL.
+                reply = line.lstrip(b"\x00\x7f\xff").removeprefix(request)
+                if (answer := parse(reply)) is not None:
+                    if attempt:  # this may answer the earlier try, with the other still to come
+                        self.port.drain(self.settings.timeout_s)
+                    return answer
+        hint = ", or set `crc = false` for a sensor older than version 1.3" * (command[1:2] == "C")
+        raise InstrumentError(f"gave no valid reply to {request.decode()}; check `address`, the wiring and the power{hint}")

@@ -1,0 +1,38 @@
+"""A clock that skips the waits."""
+
+import queue
+from collections.abc import Callable
+
+from reefcast.daemon.clock import Clock, Events
+from reefcast.variables import HOUR_S
+
+
+class FastClock(Clock):
+    """Time stands still while the daemon works and jumps when it would sleep, so no run depends on machine speed."""
+
+    def __init__(self, start_s: float, boot: str = "simulated") -> None:
+        self.boot, self.booted_s = boot, start_s
+        self.true_s = start_s
+        self.error_s = 0.0  # of the wall clock
+        self.has_network_time = True
+        self.real_s_per_hour = 0.0
+
+    def monotonic_s(self) -> float:
+        return self.true_s - self.booted_s
+
+    def wall_s(self) -> float:
+        return self.true_s + self.error_s
+
+    def synchronised(self) -> bool:
+        return self.has_network_time
+
+    def wait(self, events: Events, seconds: float, busy: bool) -> Callable[[], None] | None:
+        try:
+            return events.get(timeout=0.5 if busy else max(seconds, 0) / HOUR_S * self.real_s_per_hour)
+        except queue.Empty:
+            if not busy:
+                self.advance(max(seconds, 0.001))
+            return None
+
+    def advance(self, seconds: float) -> None:
+        self.true_s += seconds

@@ -1,0 +1,48 @@
+"""Reading the record. The daemon and the commands that run beside it share these."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from reefcast.errors import UserError
+from reefcast.messages import Value
+from reefcast.reading import Reading, Stamp
+from reefcast.store import schema
+
+State = TypeVar("State")
+_VALUES = msgspec.json.Decoder(dict[str, Value])
+
+
+def readings(database: sqlite3.Connection, where: str = "1", *parameters: object) -> Iterator[Reading]:
+    query = f"SELECT * FROM readings WHERE {where} ORDER BY utc_s, sequence"
+    for _, name, boot, monotonic_s, utc_s, trusted, revision, instrument, values in database.execute(query, parameters):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a row that the card garbled
+            stamp = Stamp(boot, monotonic_s, utc_s, bool(trusted))
+            yield Reading(name, stamp, instrument, _VALUES.decode(values), revision)
+
+
+def state(database: sqlite3.Connection, key: str, kind: type[State]) -> State | None:
+    for (value,) in database.execute("SELECT value FROM state WHERE key = ?", [key]):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.msgpack.decode(value, type=kind)
+    return None
+
+
+def backlog(database: sqlite3.Connection) -> int:
+    return int(database.execute("SELECT count(*) FROM outbox").fetchone()[0])
+
+
+@contextmanager
+def beside_daemon(folder: Path) -> Iterator[sqlite3.Connection]:
+    path = folder / schema.FILE_NAME
+    if not path.exists():
+        raise UserError(f"there is no {path} yet; start the daemon with `reefcast run`, or check --config")
+    try:
+        with closing(schema.open_for_reading(path)) as database:
+            yield database
+    except sqlite3.Error as error:
+        raise UserError(f"cannot read {path} ({error}); run this with sudo, or restart the daemon to mend the file") from error

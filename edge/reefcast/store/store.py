@@ -1,0 +1,118 @@
+"""The daemon's record and outbox. What is passed to one `commit` is stored together or not at all."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from reefcast.messages import Message, topic
+from reefcast.reading import Reading, Stamp
+from reefcast.store import queries, schema
+from reefcast.store.database import Database
+
+State = TypeVar("State")
+_STAND_IN_BYTES = 8 << 20
+_ONLY_NEWEST = ("/health", "/config")  # an old one is of no use, and would draw false history in Home Assistant
+_SET_STATE = "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value WHERE value != excluded.value"
+_DROP_ORDER = {
+    "superseded_forecasts": ("outbox", "NOT newest AND topic LIKE '%/forecast'"),
+    "oldest_readings": ("readings", "sequence < (SELECT max(sequence) - 200 FROM readings)"),
+    "undelivered_messages": ("outbox", "NOT newest"),
+}
+
+
+class Outgoing(NamedTuple):
+    id: str
+    topic: str
+    payload: bytes
+    newest: bool = True  # of its topic, and so the one to retain
+
+    @classmethod
+    def of(cls, message: Message) -> "Outgoing":
+        return cls(message.id, topic(message.buoy, message.kind), msgspec.json.encode(message))
+
+
+class Store:
+    def __init__(self, folder: Path, buoy: str, most_bytes: int) -> None:
+        self._buoy, self._most_bytes = buoy, most_bytes
+        self.drops: Counter[str] = Counter()
+        self.database = Database(folder / schema.FILE_NAME, lambda loss: self.drops.update([loss]))
+        self.drops.update(self.state("drops", dict[str, int]))
+
+    def commit(
+        self, reading: Reading | None = None, messages: Sequence[Outgoing] = (), state: Mapping[str, object] = {}
+    ) -> None:
+        """A reading brings its own observation."""
+        outgoing = [*([Outgoing.of(reading.observation(self._buoy))] if reading else []), *messages]
+        encoded = [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
+
+        def change(database: sqlite3.Connection) -> None:
+            if reading:
+                stamp = msgspec.structs.astuple(reading.stamp)
+                row = reading.id, *stamp, reading.revision, reading.instrument, msgspec.json.encode(reading.values)
+                database.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            for message in outgoing:
+                self._enqueue(database, message)
+            self._make_room(database)
+            drops = [("drops", msgspec.msgpack.encode(dict(self.drops)))]
+            database.executemany(_SET_STATE, encoded + drops)
+
+        self.database.write(change)
+
+    def restamp(self, boot: str, step_s: float, state: Mapping[str, object]) -> None:
+        """Shift this boot's readings to the true time, trust them, and publish them again."""
+        encoded = [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
+
+        def change(database: sqlite3.Connection) -> None:
+            update = "UPDATE readings SET utc_s = utc_s + ?, trusted = 1, revision = revision + 1 WHERE boot = ?"
+            database.execute(update, [step_s, boot])
+            for reading in queries.readings(database, "boot = ?", boot):
+                self._enqueue(database, Outgoing.of(reading.observation(self._buoy)))
+            database.executemany(_SET_STATE, encoded)
+
+        self.database.write(change)
+
+    def recent(self, now: Stamp, span_s: float) -> list[Reading]:
+        """The readings that are known to lie in the last `span_s`: this boot's, and earlier ones with true times."""
+        where = "utc_s BETWEEN ? AND ? AND (boot = ? OR (trusted AND ?))"
+        limits = now.utc_s - span_s, now.utc_s + 60
+        return self.database.read(lambda database: list(queries.readings(database, where, *limits, now.boot, now.trusted)))
+
+    def state(self, key: str, kind: type[State]) -> State | None:
+        return self.database.read(lambda database: queries.state(database, key, kind))
+
+    def backlog(self) -> int:
+        return self.database.read(queries.backlog)
+
+    def waiting(self, count: int, but_topics: Collection[str]) -> list[Outgoing]:
+        """The newest message of each topic, alerts first; then the rest, oldest first."""
+        select = f"SELECT id, topic, payload, newest FROM outbox WHERE topic NOT IN ({', '.join('?' * len(but_topics))})"
+
+        def query(database: sqlite3.Connection) -> list[Outgoing]:
+            newest = database.execute(f"{select} AND newest ORDER BY topic", [*but_topics]).fetchall()
+            older = database.execute(f"{select} AND NOT newest ORDER BY sequence LIMIT ?", [*but_topics, count])
+            return [Outgoing(*row) for row in [*newest, *older]]
+
+        return self.database.read(query)
+
+    def delivered(self, ids: Collection[str]) -> None:
+        rows = [[each] for each in ids]
+        self.database.write(lambda database: database.executemany("DELETE FROM outbox WHERE id = ?", rows))
+
+    def _enqueue(self, database: sqlite3.Connection, message: Outgoing) -> None:
+        if message.topic.endswith(_ONLY_NEWEST):
+            gone = database.execute("DELETE FROM outbox WHERE topic = ? AND newest", [message.topic]).rowcount
+            self.drops += Counter(superseded_health=gone)
+        database.execute("UPDATE outbox SET newest = 0 WHERE topic = ? AND newest", [message.topic])
+        database.execute("INSERT OR REPLACE INTO outbox VALUES (NULL, ?, ?, 1, ?)", [*message[:3]])
+
+    def _make_room(self, database: sqlite3.Connection) -> None:
+        limit = _STAND_IN_BYTES if database is self.database.stand_in else self._most_bytes
+        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        for loss, (table, where) in _DROP_ORDER.items():
+            oldest = f"DELETE FROM {table} WHERE sequence IN (SELECT sequence FROM {table} WHERE {where} LIMIT 8)"
+            while database.execute(used).fetchone()[0] > limit and (gone := database.execute(oldest).rowcount):
+                self.drops[loss] += gone

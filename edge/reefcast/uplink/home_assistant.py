@@ -1,0 +1,40 @@
+"""Home Assistant's device discovery. Entities read `health`, whose old copies are never replayed."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from reefcast.messages import new_id, topic
+from reefcast.store.store import Outgoing
+from reefcast.variables import HOUR_S, UNITS
+
+_EXPIRE_AFTER_S = int(2.5 * HOUR_S)
+_CLASSES = {"temperature": "temperature", "ph": "ph", "tide": "distance", "depth": "distance", "battery": "voltage"}
+_NAMES = {"do_mgl": "Dissolved oxygen", "do_percent": "Oxygen saturation", "ph": "pH"}
+
+
+def discovery(buoy: str, units: Mapping[str, str]) -> Outgoing:
+    device, components = f"reefcast_{buoy}", {}
+
+    def add(key: str, name: str, template: str, **more: str) -> None:
+        common = {"platform": "sensor", "unique_id": f"{device}_{key}", "expire_after": _EXPIRE_AFTER_S}
+        components[key] = common | {"name": name, "value_template": template} | more
+
+    for channel, unit in units.items():
+        name = _NAMES.get(channel, channel.replace("_", " ").capitalize())
+        measure = {"device_class": _CLASSES[channel]} if channel in _CLASSES else {}
+        measure |= {"unit_of_measurement": unit} if unit and channel != "ph" else {}  # the ph class allows no unit
+        latest = f"{{% set v = value_json.sensors.get('{channel}', {{}}).get('latest') %}}"
+        add(channel, name, latest + "{{ v.value if v and v.flag < 4 else None }}", state_class="measurement", **measure)
+        for index, word in enumerate(("low", "high") if channel in UNITS else ()):
+            outlook = f"{{{{ value_json.outlook.get('{channel}', [None, None])[{index}] }}}}"
+            add(f"{channel}_{word}", f"{name}, 24-hour {word}", outlook, **measure)
+    add("alerts", "Alerts", "{{ (value_json.alerts | join(', ') or 'none active')[:255] }}")
+    payload = {
+        "device": {"identifiers": [device], "name": buoy, "manufacturer": "reefcast"},
+        "origin": {"name": "reefcast"},
+        "state_topic": topic(buoy, "health"),
+        "qos": 1,
+        "components": components,
+    }
+    return Outgoing(new_id(), f"homeassistant/device/{device}/config", msgspec.json.encode(payload))
