@@ -65,8 +65,7 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.basicConfig(format="%(levelname)s %(message)s")
     logging.getLogger("reefcast").setLevel(logging.INFO)
-    if not arguments.extra:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads cost the buoy memory
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads cost the buoy memory, and fight the trainer's
     module, function = arguments.work.split(":")
     try:
         getattr(importlib.import_module(module), function)(arguments)

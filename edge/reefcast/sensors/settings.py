@@ -85,7 +85,7 @@ class Serial(Settings, frozen=True, kw_only=True, tag_field="driver"):
 
 class Sdi12(Serial, frozen=True, kw_only=True, tag="sdi12"):
     address: Annotated[str, Meta(pattern=r"^[0-9A-Za-z]\Z")] = "0"
-    commands: Annotated[list[Annotated[str, Meta(pattern=r"^[MC][1-9]?\Z")]], Meta(min_length=1)] = ["M"]  # noqa: RUF012
+    commands: tuple[Annotated[str, Meta(pattern=r"^[MC][1-9]?\Z")], ...] = ("M",)
     crc: bool = True
     suffix: Literal["", "\r", "\r\n"] = ""
     identity: str | None = None

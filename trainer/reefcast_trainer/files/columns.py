@@ -88,14 +88,13 @@ def _flags(table: Table, column: int) -> int | None:
 def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], dropped: Counter[str]) -> list[Series]:
     """The best column with values for each variable; for the tide, one for each datum."""
     chosen: list[Series] = []
-    kept_rank: dict[tuple[str, str], int] = {}
     for candidate in sorted(found, key=lambda c: (c.quantity in _CONDUCTIVITIES, c.quantity == "conductivity", c.rank)):
-        key = candidate.quantity, candidate.datum
-        has_salinity = any(s.source.quantity in {"salinity", *_CONDUCTIVITIES} - {key[0]} for s in chosen)
-        if kept_rank.get(key, candidate.rank) < candidate.rank or (key[0] in _CONDUCTIVITIES and has_salinity):
+        quantity = candidate.quantity
+        has_salinity = any(s.source.quantity in {"salinity", *_CONDUCTIVITIES} - {quantity} for s in chosen)
+        outranked = any(s.source.quantity == quantity and s.source.rank < candidate.rank for s in chosen)
+        if outranked or (quantity in _CONDUCTIVITIES and has_salinity):
             continue
-        outranked = any(s.source.quantity == key[0] and s.source.rank < candidate.rank for s in chosen)
-        values = _values(table, candidate, cells, Counter() if outranked else dropped)
+        values = _values(table, candidate, cells, dropped)
         if np.isnan(values).all():
             continue
         series = Series(candidate, table.headers[candidate.column], values)
@@ -107,7 +106,6 @@ def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], droppe
                     f"choose with --column '{candidate.quantity}={rival.header}'"
                 )
         chosen.append(series)
-        kept_rank[key] = candidate.rank
     for series in chosen:
         _check_percent(series, chosen)
     return chosen

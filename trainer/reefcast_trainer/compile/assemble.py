@@ -1,0 +1,86 @@
+"""From a fitted model to a verified bundle."""
+
+import io
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+
+from reefcast.forecast import bundle
+from reefcast.forecast.astronomy import clock_features
+from reefcast.forecast.features import describe
+from reefcast.forecast.model import in_own_units
+from reefcast.forecast.runtime import onnx_session
+from reefcast.variables import Array
+from reefcast_trainer.compile import forest_c, toolchain, verify
+from reefcast_trainer.fit.descent import damage
+from reefcast_trainer.fit.fitted import Fitted
+from reefcast_trainer.fit.windows import Windows
+
+_CHECKED, _EXAMPLES = 300, 6
+
+
+def assemble(
+    path: Path, manifest: bundle.Manifest, fitted: Fitted, paths: Array, sample: Windows, say: Callable[[str], object]
+) -> None:
+    """`sample` gives the rows to verify on. A few of them are stored in the bundle for its self-test."""
+    sample = sample.thinned(_CHECKED)
+    windows, hours = damage(sample.past(), np.random.default_rng(0)), sample.issued().astype(float)
+    windows[:3], hours[2] = sample.past()[:3], np.nan
+    features = describe(windows, clock_features(hours, manifest.position))
+    inputs = dict(zip(("rows", "forest"), fitted.inputs(features.rows)))
+    with torch.no_grad():
+        outputs = fitted.graph.eval()(*inputs.values()).numpy()
+
+    graph = _export(fitted, inputs)
+    exported = onnx_session(graph).run(None, {name: tensor.numpy() for name, tensor in inputs.items()})[0]
+    size = 1 + np.abs(outputs)
+    worst = verify.require_close("network", exported / size, outputs / size, verify.GRAPH_TOLERANCE)
+    say(f"ONNX matches the fitted network within {worst:.0e}")
+    parts = {
+        bundle.NETWORK: graph,
+        bundle.PATHS: _npy(paths),
+        bundle.EXAMPLE_WINDOWS: _npy(windows[:_EXAMPLES]),
+        bundle.EXAMPLE_HOURS: _npy(hours[:_EXAMPLES]),
+        bundle.EXAMPLE_OUTPUTS: _npy(np.array(in_own_units(features, outputs))[:, :_EXAMPLES]),
+    }
+    if fitted.forest:
+        table = forest_c.leaf_table(fitted.forest)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            forest_c.write_c(fitted.forest, folder)
+            parts |= {f"c/{source.name}": source.read_bytes() for source in sorted(folder.glob("*.[ch]"))}
+            libraries = toolchain.build_libraries(folder, len(table))
+        worst = verify.verify_forest(fitted.forest, libraries[bundle.THIS_PLATFORM], table, features.rows)
+        say(f"The compiled forest ({len(table):,} leaves) matches within {worst:.0e}, rows on thresholds included")
+        parts |= {bundle.library_member(name): data for name, data in libraries.items()} | {bundle.LEAVES: _npy(table)}
+        manifest = msgspec.structs.replace(manifest, forest_outputs=inputs["forest"].shape[1])
+    bundle.write_bundle(path, manifest, parts)
+
+
+def _export(fitted: Fitted, inputs: dict[str, torch.Tensor]) -> bytes:
+    graph = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        # The TorchScript exporter keeps the GRU as one operator and, unfolded, the weights under their names.
+        torch.onnx.export(
+            fitted.graph,
+            tuple(tensor[:1] for tensor in inputs.values()),
+            graph,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=["outputs"],
+            dynamic_axes={name: {0: "window"} for name in (*inputs, "outputs")},
+            opset_version=18,
+            do_constant_folding=False,
+            dynamo=False,
+        )
+    return graph.getvalue()
+
+
+def _npy(array: Array) -> bytes:
+    file = io.BytesIO()
+    np.save(file, np.ascontiguousarray(array), allow_pickle=False)
+    return file.getvalue()

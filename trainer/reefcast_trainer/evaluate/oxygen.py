@@ -1,0 +1,97 @@
+"""How forecasts do when it matters: in low oxygen."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from reefcast.alerts.rules import Rule, rules_from
+from reefcast.forecast.naive import naive_forecasts
+from reefcast.forecast.prediction import Prediction
+from reefcast.variables import DO_MGL, HORIZON, Array
+from reefcast_trainer.evaluate.hindcast import replay
+from reefcast_trainer.fit.windows import Windows
+from reefcast_trainer.metrics import rmse
+
+RULES = [rule for rule in rules_from([], [], []) if rule.when[0].variable == "do_mgl"]
+_LOW = RULES[0].when[0].threshold
+
+
+def _watched(windows: Windows) -> Array:
+    """Windows in which oxygen was observed for the whole of the last day and the next."""
+    watched: Array = ~np.isnan(np.hstack([windows.past()[:, -HORIZON:, DO_MGL], windows.future()[..., DO_MGL]])).any(axis=1)
+    return watched
+
+
+def _outcomes(windows: Windows, rule: Rule) -> pd.DataFrame:
+    past, future = windows.past()[..., DO_MGL], windows.future()[..., DO_MGL]
+    before, ahead = rule.fires({"do_mgl": past[:, -HORIZON:]}), rule.fires({"do_mgl": future})
+    columns = {"event": ahead.any(axis=1), "yesterday": before.any(axis=1), "already": before[:, -1]}
+    return pd.DataFrame(columns | {"hours_ahead": 1 + ahead.argmax(axis=1), "lowest": future.min(axis=1), "rule": rule.name})
+
+
+def follow(predict: Callable[[Windows], Prediction], paths: Array, train: Windows, test: Windows) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Replay a test period as the buoy would. Returns a row per hourly forecast and rule, and a row per forecast value."""
+    history = pd.concat([_outcomes(batch[_watched(batch)], rule) for batch in train.batches() for rule in RULES])
+    rates = history.groupby(["rule", "yesterday"]).event.mean()
+    warnings, values = [], []
+    for batch, prediction in replay(predict, test):
+        kept = np.flatnonzero(_watched(batch))
+        batch, prediction = batch[kept], Prediction(*(part[kept] for part in prediction))
+        for rule in RULES:
+            risks = [rule.risk(0, past, prediction.one(i).futures(paths)) for i, past in enumerate(batch.past())]
+            rows = _outcomes(batch, rule)
+            rows["recalibrated"] = [rates.get((rule.name, was), float(was)) for was in rows.yesterday]
+            warnings.append(rows.assign(probability=[r and r.probability for r in risks], worst=[r and r.worst for r in risks]))
+        lower, upper = prediction.band()
+        arrays = {"actual": batch.future(), "value": prediction.value, "lower": lower, "upper": upper}
+        arrays["naive"] = naive_forecasts(batch.past())[:, 1]
+        values.append(pd.DataFrame({name: array[..., DO_MGL].ravel() for name, array in arrays.items()}))
+    return pd.concat(warnings).astype({"probability": float, "worst": float}), pd.concat(values)
+
+
+def error_table(values: pd.DataFrame) -> pd.DataFrame:
+    groups = {
+        "all hours": values,
+        f"observed under {_LOW:g} mg/L": values[values.actual < _LOW],
+        f"forecast under {_LOW:g} mg/L": values[values.value < _LOW],
+    }
+    rows = {
+        name: {
+            "values": len(group),
+            "RMSE": float(rmse((group.value - group.actual).to_numpy())),
+            "RMSE of 24 h ago": float(rmse((group.naive - group.actual).to_numpy())),
+            "bias": (group.value - group.actual).mean(),
+            "90 % band covers": group.actual.between(group.lower, group.upper).mean(),
+        }
+        for name, group in groups.items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def warning_table(warnings: pd.DataFrame) -> pd.DataFrame:
+    """Counts are in days: hourly forecasts over 24. A first day follows 24 hours above the threshold."""
+    rows = {}
+    for rule in RULES:
+        every = warnings[warnings.rule == rule.name]
+        for suffix, group in (("", every), (", first days", every[~every.yesterday])):
+            event, warned = group.event, group.probability >= rule.probability
+            rows[f"under {rule.when[0].threshold:g} mg/L{suffix}"] = {
+                "days": len(group) / 24,
+                "event days": event.sum() / 24,
+                "hits": (event & warned).sum() / 24,
+                "false alarms": (~event & warned).sum() / 24,
+                "median lead, h": group.hours_ahead[event & warned & ~group.already].median(),
+                "Brier": ((group.probability - event) ** 2).mean(),
+                "Brier, as yesterday": (group.yesterday != event).mean(),
+                "Brier, recalibrated": ((group.recalibrated - event) ** 2).mean(),
+                "worst value's bias in events": (group.worst - group.lowest)[event].mean(),
+            }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def reliability_table(warnings: pd.DataFrame) -> pd.DataFrame:
+    rows = warnings[warnings.rule == RULES[0].name]
+    bins = rows.groupby(np.minimum(rows.probability * 5 // 1, 4))
+    table = pd.DataFrame({"days": bins.size() / 24, "forecast": bins.probability.mean(), "observed": bins.event.mean()})
+    return table.rename(index=lambda number: f"{number / 5:.1f} to {(number + 1) / 5:.1f}")

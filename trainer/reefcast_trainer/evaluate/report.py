@@ -1,0 +1,68 @@
+"""The sections that the benchmark's report and a bundle's share, and the bundle's report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from reefcast.forecast.features import COLUMNS
+from reefcast.forecast.naive import NAIVE_NAMES, naive_forecasts
+from reefcast.variables import COUNT, HORIZON, VARIABLES, WINDOW, Array
+from reefcast_trainer.evaluate import figures
+from reefcast_trainer.evaluate.scores import MEASURES, Results, spelt_out
+from reefcast_trainer.fit.training import Training
+from reefcast_trainer.page import Page
+
+
+def add_scores(page: Page, results: Results, seed: int) -> None:
+    page.section(
+        "Skill against the naive forecast",
+        "RMSE as a share of the best naive forecast's, so below 1 is better than doing nothing. In brackets is a 95 % "
+        "interval from resampling whole weeks. `all` is the geometric mean over the measured variables.",
+    )
+    page.table(spelt_out(results.skill(seed)))
+    for measure in MEASURES:
+        page.section(measure, "In each variable's own unit. The means are the paper's, and mix units.")
+        page.table(results.by_variable(measure))
+        page.figure(figures.by_lead(results.errors(measure, (0,)), results.leads, results.variables, measure), f"{measure} by lead.")
+
+
+def add_diagnostics(page: Page, results: Results, model: str, heading: str) -> None:
+    lead = results.leads[-1]
+    page.section(heading)
+    for slot, (variable, label) in enumerate(zip(results.variables, results.labels)):
+        actual, forecast = results.actual[:, -1, slot], results.forecasts[model][:, -1, slot]
+        page.figure(figures.diagnostics(variable, results.hours + lead, actual, forecast), f"{label}, {lead} hours ahead.")
+
+
+def add_importances(page: Page, shares: Array, variables: list[str], forest: str) -> None:
+    page.section("What the forest looks at")
+    page.figure(figures.importances(shares, variables), f"Impurity importance in {forest}, by variable and by lag.")
+
+
+def write_training_report(path: Path, training: Training, dropped: Mapping[str, int]) -> None:
+    manifest, fitted, _, held = training
+    names = list(manifest.variables)
+    slots = [VARIABLES.index(name) for name in names]
+    prediction = fitted.predict(held)
+    actual = np.where(np.isnan(prediction.value), np.nan, held.future())
+    forecasts = {manifest.name: prediction.value} | dict(zip(NAIVE_NAMES, naive_forecasts(held.past()).swapaxes(0, 1)))
+    forecasts = {model: values[..., slots] for model, values in forecasts.items()}
+    results = Results(names, [], range(1, HORIZON + 1), np.zeros(len(held)), held.issued(), actual[..., slots], forecasts)
+
+    page = Page(f"reefcast model {manifest.name}", manifest.verdict)
+    page.section(
+        "Data",
+        f"Fitted on {' to '.join(manifest.training_period)}, and validated on {' to '.join(manifest.validation_period)}, "
+        f"with seed {manifest.seed}. Settings and weights were chosen on the validation period, so its figures flatter a "
+        f"little. Removed: {', '.join(f'{count} {reason}' for reason, count in dropped.items())}.",
+    )
+    page.table(pd.DataFrame({n: {"unit": v.unit, "low": v.low, "high": v.high} | v.weights for n, v in manifest.variables.items()}).T)
+    add_scores(page, results, manifest.seed)
+    add_diagnostics(page, results, manifest.name, "Diagnostics")
+    if fitted.forest:
+        block = COLUMNS["values" if manifest.recipe["kind"] == "paper" else "shape"]
+        shares = fitted.forest.feature_importances_[block].reshape(WINDOW, COUNT)[:, slots]
+        add_importances(page, shares, names, "this model's forest")
+    page.write(path)

@@ -1,0 +1,123 @@
+"""Training the network, on windows damaged the way a buoy's are."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reefcast.forecast.astronomy import clock_features
+from reefcast.forecast.features import Features, describe
+from reefcast.forecast.prediction import COVERAGE
+from reefcast.variables import COUNT, DO_MGL, DO_PERCENT, TIDE, VERTICAL_VELOCITY, WINDOW, Array
+from reefcast_trainer.fit.network import Network
+from reefcast_trainer.fit.windows import Windows, change_in_spreads
+from reefcast_trainer.progress import track
+
+_BATCH = 256
+_HOURS = np.arange(WINDOW)[:, None]
+_MIRRORED = np.array([0, 0.25, 0, 0.15, 0, 0, 0.1])
+Batch = tuple[Tensor, ...]
+
+
+def usual_spread(windows: Windows) -> Array:
+    features = windows.thinned(2000).features()
+    alive = ~np.isnan(features.last)
+    spread: Array = (features.spread * alive).sum(axis=(0, 1)) / np.maximum(alive.sum(axis=(0, 1)), 1)
+    return spread
+
+
+def damage(past: Array, rng: np.random.Generator) -> Array:
+    """Lose sensors, stretches of hours and the start of the history at random."""
+    count = len(past)
+    lost = rng.random((count, 1, COUNT)) < rng.choice([0, 0.15, 0.6], (count, 1, 1), p=[0.7, 0.22, 0.08])
+    start, length = rng.integers(WINDOW, size=(count, 1, 1)), rng.integers(1, 20, (count, 1, 1))
+    struck = rng.random((count, 1, COUNT)) < rng.choice([0, 0.3, 1], (count, 1, 1), p=[0.88, 0.06, 0.06])
+    switched_on = rng.integers(WINDOW - 11, size=(count, 1, 1)) * (rng.random((count, 1, 1)) < 0.08)
+    return np.where(lost | (struck & (start <= _HOURS) & (start + length > _HOURS)) | (switched_on > _HOURS), np.nan, past)
+
+
+def _add_vertical_velocity(past: Array, future: Array, rng: np.random.Generator) -> None:
+    """No station measures it, so the general model practises on a noisy synthetic one, made from the tide."""
+    rise = np.diff(np.concatenate([past, future], axis=1)[..., TIDE], prepend=np.nan)
+    size = np.where(rng.random((len(past), 1)) < 0.1, 10 ** rng.uniform(-3.5, -1, (len(past), 1)), np.nan)
+    velocity = size * (rise + rng.normal(0, 1, rise.shape) * rng.uniform(0, 0.15, size.shape))
+    past[..., VERTICAL_VELOCITY], future[..., VERTICAL_VELOCITY] = velocity[:, :WINDOW], velocity[:, WINDOW:]
+
+
+def _vary(past: Array, future: Array, rng: np.random.Generator, across_sites: bool) -> None:
+    """Records are few, so rescale the swings. Across sites, at times mirror those whose direction is local."""
+    gain = np.exp(rng.normal(0, 0.25 if across_sites else 0.15, (len(past), 1, COUNT)))
+    gain[..., DO_MGL] = gain[..., DO_PERCENT]
+    gain *= np.where(rng.random(gain.shape) < _MIRRORED * across_sites, -1, 1)
+    last = np.nan_to_num(past[:, -1:])
+    past[:], future[:] = last + (past - last) * gain, last + (future - last) * gain
+
+
+def batches(sites: list[Windows], steps: int, seed: int) -> Iterator[Batch]:
+    rng = np.random.default_rng(seed)
+    usual = np.array([usual_spread(site) for site in sites])
+    shares = np.array([len(site) for site in sites]) ** 0.4  # long records must not drown the others
+    for _ in range(steps):
+        counts = rng.multinomial(_BATCH, shares / shares.sum())
+        drawn = [site[rng.integers(len(site), size=count)] for site, count in zip(sites, counts)]
+        past, future = np.concatenate([d.past() for d in drawn]), np.concatenate([d.future() for d in drawn])
+        if len(sites) > 1:
+            _add_vertical_velocity(past, future, rng)
+        _vary(past, future, rng, across_sites=len(sites) > 1)
+        clock = np.concatenate([clock_features(d.issued(), None if rng.random() < 0.1 else d.position) for d in drawn])
+        clock[rng.random(_BATCH) < 0.07] = 0
+        yield as_batch(describe(damage(past, rng), clock), future, usual.repeat(counts, axis=0)[:, None])
+
+
+def as_batch(features: Features, future: Array, usual: Array) -> Batch:
+    target = change_in_spreads(features, future)
+    # Between errors in spreads, which ignore storms, and errors in own units, which see nothing else.
+    weight = np.where(usual > 0, 2 * features.spread / (features.spread + usual), 1) * ~np.isnan(target)
+    return tuple(torch.from_numpy(np.float32(array)) for array in (features.rows, np.nan_to_num(target), weight))
+
+
+def loss_of(network: Network, batch: Batch) -> Tensor:
+    rows, target, weight = batch
+    change, reach = network(rows)
+    error = (target - change) * weight
+    fit = nn.functional.huber_loss(error, torch.zeros_like(error), delta=3.0)
+    below, above = (reach * weight[:, None]).unbind(1)
+    outside = (-error.detach() - below).relu() + (error.detach() - above).relu()
+    interval_score: Tensor = (below + above + 2 / (1 - COVERAGE) * outside).mean()
+    return fit + 0.06 * interval_score
+
+
+def descend(
+    model: nn.Module, losses: Iterable[Tensor], steps: int, rate: float, score: Callable[[], float] | None = None
+) -> None:
+    """AdamW on a one-cycle schedule. With `score`, keep the best-scoring weights, the starting ones included."""
+    optimizer = torch.optim.AdamW(model.parameters(), rate, weight_decay=0.1, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=max(steps, 20), pct_start=0.1)
+    checkpoints: list[tuple[float, dict[str, Tensor]]] = []
+
+    def checkpoint() -> None:
+        if score:
+            model.eval()
+            with torch.no_grad():
+                checkpoints.append((score(), copy.deepcopy(model.state_dict())))
+        model.train()
+
+    checkpoint()
+    for step, loss in enumerate(track(losses, "Recurrent network", steps), 1):
+        optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+        if step % max(steps // 5, 1) == 0:
+            checkpoint()
+    if checkpoints:
+        model.load_state_dict(min(checkpoints, key=lambda kept: kept[0])[1])
+    model.eval()
+
+
+def train_network(network: Network, sites: list[Windows], steps: int, rate: float, seed: int) -> None:
+    torch.manual_seed(seed)
+    descend(network, (loss_of(network, batch) for batch in batches(sites, steps, seed)), steps, rate)

@@ -1,0 +1,93 @@
+"""Rebuilds the general model: python -m reefcast_trainer.fit.general STATIONS_FOLDER OUT [STATION_TO_LEAVE_OUT]"""
+
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+import torch
+
+from reefcast.forecast.bundle import Manifest
+from reefcast.forecast.installed import MODELS
+from reefcast.forecast.naive import NAIVE_PATHS
+from reefcast.tomlfile import Settings, read_toml
+from reefcast.variables import COUNT, HOUR_S, Position
+from reefcast_trainer.compile.assemble import assemble
+from reefcast_trainer.files.readings import ReadOptions
+from reefcast_trainer.files.record import Record, read_record
+from reefcast_trainer.files.zones import parse_zone
+from reefcast_trainer.fit.blend import NetworkAlone
+from reefcast_trainer.fit.descent import train_network
+from reefcast_trainer.fit.fitted import Errors, Fitted, errors_of
+from reefcast_trainer.fit.network import Network
+from reefcast_trainer.fit.recipe import NetworkSettings
+from reefcast_trainer.fit.training import TRAINING_SHARE, describe_variables
+from reefcast_trainer.fit.uncertainty import edges_and_paths, scaled_errors
+from reefcast_trainer.fit.windows import split, windows_of
+from reefcast_trainer.synthetic import synthetic_record
+
+
+class Station(Settings, frozen=True, kw_only=True):
+    name: str
+    position: Position
+    tide: str = "Depth"
+    since: datetime = datetime(1990, 1, 1, tzinfo=UTC)
+    until: datetime = datetime(2100, 1, 1, tzinfo=UTC)
+
+    def read(self, folder: Path, whole: bool = False) -> Record:
+        """Without its test period, unless `whole`."""
+        options = ReadOptions(parse_zone("-05:00"), {"tide": self.tide})
+        hours, values, dropped = read_record([folder / self.name], options, lambda _: None).checked()
+        kept = (hours * HOUR_S >= self.since.timestamp()) & (whole | (hours * HOUR_S < self.until.timestamp()))
+        return Record(hours[kept], values[kept], dropped)
+
+
+class GeneralRecipe(Settings, frozen=True, kw_only=True):
+    kind: Literal["general"]
+    gru: NetworkSettings
+    station: list[Station]
+
+
+def general_recipe() -> GeneralRecipe:
+    return read_toml(MODELS / "general.toml", GeneralRecipe)
+
+
+def build(folder: Path, out: Path, left_out: str = "") -> None:
+    recipe = general_recipe()
+    stations = [station for station in recipe.station if station.name != left_out]
+    trains, validations = zip(*(split(station.read(folder), station.position, TRAINING_SHARE) for station in stations))
+    torch.manual_seed(0)
+    network = Network()
+    train_network(network, list(trains), recipe.gru.steps, recipe.gru.learning_rate, seed=0)
+    fitted = Fitted(NetworkAlone(network))
+
+    held = [validation.thinned(1200) for validation in validations]
+    predictions = [fitted.predict(windows) for windows in held]
+    scaled = np.concatenate([scaled_errors(p, windows.future()) for p, windows in zip(predictions, held)])
+    errors = np.ma.masked_invalid([errors_of(p.value, windows) for p, windows in zip(predictions, held)])
+    typical = Errors(*errors.mean(axis=0).filled(np.nan))
+    periods = [[windows.period() for windows in group] for group in (trains, validations)]
+    training_period, validation_period = ((min(p)[0], max(end for _, end in p)) for p in periods)
+    manifest = Manifest(
+        name="general",
+        recipe=msgspec.to_builtins(msgspec.structs.replace(recipe, station=stations)),
+        seed=0,
+        position=None,
+        training_period=training_period,
+        validation_period=validation_period,
+        variables=describe_variables(np.concatenate([t.values for t in trains]).reshape(-1, COUNT), typical, fitted),
+        verdict=f"At its own stations, its error on held-back months is {typical.ratio():.2f} of the naive forecast's.",
+        fitted_to_site=False,
+    )
+    # Synthetic examples, so that the shipped bundle holds none of the stations' readings.
+    sample = windows_of(synthetic_record(days=30), None).scorable()
+    assemble(out, manifest, fitted, edges_and_paths(scaled, NAIVE_PATHS)[1], sample, print)
+    print(manifest.verdict)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (3, 4):
+        sys.exit(__doc__)
+    build(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])

@@ -1,0 +1,107 @@
+"""From a site's record to a fitted, calibrated model and its manifest."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import torch
+
+from reefcast.errors import UserError
+from reefcast.forecast.bundle import Manifest, Trained
+from reefcast.forecast.installed import GENERAL
+from reefcast.forecast.model import Model
+from reefcast.variables import UNITS, VARIABLES, Array, Position, present
+from reefcast_trainer.files.record import Record
+from reefcast_trainer.fit.blend import fit_blend
+from reefcast_trainer.fit.fitted import Errors, Fitted, errors_of
+from reefcast_trainer.fit.network import load_network
+from reefcast_trainer.fit.paper import fit_paper
+from reefcast_trainer.fit.recipe import Recipe
+from reefcast_trainer.fit.uncertainty import edges_and_paths, scaled_errors
+from reefcast_trainer.fit.windows import Windows, split
+
+TRAINING_SHARE = 0.85
+MOST_SCORED = 6000
+_FEWEST_HOURS = 7 * 24
+
+
+class Training(NamedTuple):
+    manifest: Manifest
+    fitted: Fitted
+    paths: Array
+    validation: Windows
+
+
+def fit_site(recipe: Recipe, train: Windows, validation: Windows, seed: int) -> tuple[Fitted, Array]:
+    """The model, and its paths."""
+    if recipe.kind == "paper":
+        fitted = fit_paper(recipe, train, validation, seed)
+    else:
+        fitted = fit_blend(recipe, load_network(GENERAL), train, validation, seed)
+    paths = Model(GENERAL).paths
+    # The general bands were set on years of water; a few weeks of one season would not improve them.
+    if fitted.forest and (recipe.kind == "paper" or len(validation) >= 30 * 24):
+        held = validation.thinned(MOST_SCORED)
+        edges, paths = edges_and_paths(scaled_errors(fitted.predict(held), held.future()), paths)
+        fitted.graph.calibration = torch.tensor(edges, dtype=torch.float32)
+    return fitted, paths
+
+
+def train_site(name: str, record: Record, recipe: Recipe, position: Position | None, seed: int) -> Training:
+    splits = split(record, position, TRAINING_SHARE) if len(record.hours) >= _FEWEST_HOURS else []
+    if not splits or not all(map(len, splits)):
+        raise UserError(
+            f"training needs at least a week of hourly values, and these files have {len(record.hours)} scattered or "
+            "consecutive hours. Until there are more, the buoy forecasts with the general model"
+        )
+    train, validation = splits
+    fitted, paths = fit_site(recipe, train, validation, seed)
+    held = validation.thinned(MOST_SCORED)
+    errors = errors_of(fitted.predict(held).value, held)
+    chosen: dict[str, Any] = msgspec.to_builtins(recipe)
+    if fitted.forest:
+        smoothing = np.asarray(fitted.forest.smoothing).tolist()
+        chosen["chosen"] = msgspec.to_builtins(fitted.settings) | {"smoothing": smoothing}
+    manifest = Manifest(
+        name=name,
+        recipe=chosen,
+        seed=seed,
+        position=position,
+        training_period=train.period(),
+        validation_period=validation.period(),
+        variables=describe_variables(train.values, errors, fitted),
+        verdict=_verdict(errors, fitted, len(train) / 24, len(validation) / 24),
+        fitted_to_site=fitted.forest is not None,
+    )
+    return Training(manifest, fitted, paths, held)
+
+
+def describe_variables(values: Array, errors: Errors, fitted: Fitted) -> dict[str, Trained]:
+    def figure(value: float) -> float | None:
+        return None if np.isnan(value) else float(f"{value:.4g}")
+
+    described = {}
+    for i in present(values):
+        low, high = np.nanpercentile(values[:, i], [0.1, 99.9]).astype(float).round(5).tolist()
+        weights = {part: round(weight, 2) for part, weight in fitted.weights[i].items()}
+        described[VARIABLES[i]] = Trained(
+            UNITS[VARIABLES[i]], low, high, figure(errors.model[i]), figure(errors.naive[i]), weights
+        )
+    return described
+
+
+def _verdict(errors: Errors, fitted: Fitted, training_days: float, validation_days: float) -> str:
+    ratio = errors.ratio()
+    if np.isnan(ratio):
+        return "Do not rely on this model: its validation period has no changing values to score it on."
+    sentences = [
+        f"Over {validation_days:.0f} days held back from fitting, this model's error was {abs(1 - ratio):.0%} "
+        + ("smaller than the naive forecast's." if ratio < 1 else "larger than the naive forecast's: do not rely on it.")
+    ]
+    if worse := [VARIABLES[i] for i in np.flatnonzero(errors.model > errors.naive)]:
+        sentences.append(f"It did not beat the naive forecast for {', '.join(worse)}.")
+    if fitted.forest is None:
+        sentences.append("A model fitted to this record was not clearly better, so the bundle falls back to the general model.")
+    if training_days < 300:
+        sentences.append(f"It has seen {training_days:.0f} days of this site, so train again once there is a year.")
+    return " ".join(sentences)
