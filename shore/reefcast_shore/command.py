@@ -1,0 +1,45 @@
+"""`reefcast watch`."""
+
+import logging
+import signal
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from reefcast.errors import UserError
+from reefcast.plain_csv import write_plain_csv
+from reefcast.quality.ring import hourly_record
+from reefcast_shore.archive import Archive, Notice
+from reefcast_shore.settings import WatchConfig, load_watch_config
+from reefcast_shore.watch import watching
+from reefcast_shore.webhook import post
+
+
+def export(config: WatchConfig, buoy: str, out: Path | None) -> None:
+    if out is None:
+        raise UserError("--export needs --out FILE")
+    archive = Archive(Path(config.state))
+    hours, values = hourly_record((o.time.timestamp(), o.values) for o in archive.observations(buoy) if o.time_trusted)
+    if not len(hours):
+        raise UserError(f"{config.state} has no reading with a trusted time from {buoy!r}; its buoys are: {', '.join(archive.announced()) or 'none'}")
+    write_plain_csv(out, hours, values)
+    print(f"Wrote {out}")
+
+
+def main(arguments: Namespace) -> None:
+    config = load_watch_config(arguments.config)
+    if arguments.export:
+        export(config, arguments.export, arguments.out)
+    elif arguments.test_webhook:
+        if config.webhook is None:
+            raise UserError("no webhook is configured; add [webhook] with a `url` to the file given as --config")
+        post(config.webhook, Notice("reefcast: test", "This is a test. Alerts will arrive like this.", "high"))
+        print("The webhook accepted a test notification.")
+    else:
+        logging.getLogger("reefcast_shore").setLevel(logging.INFO)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        with watching(config, time.time) as (address, subscriber):
+            print(f"The fleet is at {address}" + ("" if config.webhook else " (no webhook is set, so nobody will be woken)"), flush=True)
+            subscriber.join()
+            raise UserError("the subscriber stopped unexpectedly; start it again")

@@ -1,0 +1,38 @@
+"""The configuration of `reefcast watch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from reefcast.config import Mqtt
+from reefcast.tomlfile import Settings, read_toml
+
+
+class Webhook(Settings, frozen=True, kw_only=True):
+    url: Annotated[str, Meta(pattern=r"^https?://[!-.0-~]+(/[!-~]*)?\Z")]
+    token_file: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.token_file and not self.url.startswith(("https:", "http://127.0.0.1:", "http://localhost:")):
+            raise ValueError("a token would be sent in clear; use an https `url`")
+
+
+class WatchConfig(Settings, frozen=True, kw_only=True):
+    state: str = "watch-state"
+    listen: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8080
+    retired: list[str] = []  # noqa: RUF012  # buoys that are no longer expected
+    mqtt: Mqtt = Mqtt()
+    webhook: Webhook | None = None
+
+
+def load_watch_config(path: Path | None) -> WatchConfig:
+    if path is None:
+        return WatchConfig()
+    config, folder = read_toml(path, WatchConfig), path.resolve().parent
+    hook = config.webhook
+    if hook and hook.token_file:
+        hook = msgspec.structs.replace(hook, token_file=str(folder / hook.token_file))
+    return msgspec.structs.replace(config, state=str(folder / config.state), mqtt=config.mqtt.relative_to(folder), webhook=hook)

@@ -1,0 +1,82 @@
+import { chart } from "./chart.js";
+import { CHARTED, ago, el, local, quantity, seconds } from "./format.js";
+
+const STATES = { alarm: "Alarm", silent: "Silent", watch: "Watch", service: "In service", clear: "No alerts" };
+const FLAGS = { 3: "suspect", 4: "failed", 9: "missing" };
+const main = document.querySelector("main"), problems = document.querySelector("#problems"), imperial = document.querySelector("#imperial");
+const badge = state => el("span", { class: `badge ${state}` }, STATES[state]);
+const list = rows => el("dl", {}, rows.filter(([, text]) => text).flatMap(([name, text]) => [el("dt", {}, name), el("dd", {}, text)]));
+
+function fleetView({ buoys, now_s }) {
+  const counts = Object.keys(STATES).map(state => [state, buoys.filter(buoy => buoy.state === state).length]).filter(([, count]) => count);
+  return [
+    el("h1", {}, `${buoys.length} ${buoys.length === 1 ? "buoy" : "buoys"}`),
+    el("small", {}, counts.map(([state, count]) => `${STATES[state]}: ${count}`).join(" · ") || "Waiting for the first message."),
+    el("div", { class: "grid" }, buoys.map(buoy => el("a", { class: `card ${buoy.state}`, href: `#${buoy.name}` },
+      el("h2", {}, buoy.name, badge(buoy.state)),
+      buoy.alerts.map(text => el("p", {}, el("strong", {}, text))),
+      el("p", { class: buoy.silent ? "stale" : "" }, Object.entries(buoy.latest).map(([name, value]) => quantity(name).show(value)).join(" · ")),
+      el("small", {}, buoy.lowest_oxygen != null && !buoy.silent && `Oxygen forecast low ${quantity("do_mgl").show(buoy.lowest_oxygen)} · `,
+        `Last heard ${ago(buoy.heard_s, now_s)}`)))),
+  ];
+}
+
+function alertCard({ severity, message, since, risk }) {
+  const detail = risk && `${Math.round(100 * risk.probability)} % chance${risk.expected_at ? `, expected ${local(seconds(risk.expected_at))}` : ""}`
+    + `; worst about ${quantity(risk.variable).show(risk.worst)}`;
+  return el("div", { class: `card alert ${severity}` }, el("h2", {}, message, badge(severity)), detail && el("p", {}, detail), el("small", {}, `Raised ${local(seconds(since))}`));
+}
+
+function healthCards(health, status) {
+  const pairs = table => Object.entries(table).map(([name, value]) => `${quantity(name).label} ${value}`).join(", ");
+  const sensor = (name, { latest, error }) => [quantity(name, latest?.unit).show(latest?.value), FLAGS[latest?.flag], latest?.derived && "derived",
+    ...(latest?.flag > 2 ? latest.reasons ?? [] : []).map(reason => reason.replaceAll("_", " ")), error].filter(Boolean).join(" · ");
+  const coral = health.coral;
+  return [
+    el("section", { class: "card" }, el("h2", {}, "Sensors"), list(Object.entries(health.sensors).map(([name, each]) => [quantity(name).label, sensor(name, each)]))),
+    el("section", { class: "card" }, el("h2", {}, "Health"), list([
+      ["Connection", status], ["Clock", health.clock], ["Model", [health.model, ...health.model_warnings].join("; ")],
+      ["Error ÷ naive", pairs(health.skill)], ["Drops", pairs(health.drops)], ["Backlog", `${health.backlog} messages`],
+      ["Uplink", health.uplink_error], ["Disk", health.store_error ?? `${health.disk_free_mb} MB free`],
+      ["Serviced", health.days_since_service != null && `${health.days_since_service} days ago`],
+      ["Coral", coral && `${coral.level ?? "no level"}, ${coral.dhw} °C-weeks from ${coral.days} of 84 days. ${coral.note}`]])),
+  ];
+}
+
+function buoyView({ buoy, state, silent, observations, now_s }) {
+  const { forecast, health } = buoy, old = forecast?.time_trusted && now_s - seconds(forecast.issued_at) > 2.25 * 3600;
+  return [
+    el("h1", {}, `${buoy.name} `, badge(state)),
+    el("small", {}, `Last heard ${ago(buoy.heard_s, now_s)}`, forecast && ` · forecast of ${local(seconds(forecast.issued_at))}`),
+    silent && el("p", { class: "banner" }, `Stale: last heard ${ago(buoy.heard_s, now_s)}. The water may have changed.`),
+    old && !silent && el("p", { class: "banner" }, "Stale forecast: the buoy has no recent usable readings."),
+    health && !health.time_trusted && el("p", { class: "banner" }, "The buoy's clock is not set, so the times below may be wrong."),
+    el("div", { class: "grid" }, (buoy.alert?.active ?? []).map(alertCard)),
+    el("div", { class: `grid ${silent || old ? "stale" : ""}` }, CHARTED.map(name => chart(name, buoy, observations, now_s)), health ? healthCards(health, buoy.status) : []),
+    el("small", {}, "Black: observed. Blue: forecast and its 90 % band. Dashed: alert thresholds. Dots: suspect (amber) and failed (red) readings. Times are local."),
+  ];
+}
+
+let updatedS = null;
+async function refresh() {
+  const name = location.hash.slice(1);
+  try {
+    const response = await fetch(name ? `api/buoy/${name}` : "api/fleet", { signal: AbortSignal.timeout(8000) });
+    const data = response.status === 404 ? null : await response.json();
+    if (name !== location.hash.slice(1)) return;
+    const view = !data ? [el("p", {}, "Nothing has been heard from this buoy.")] : name ? buoyView(data) : fleetView(data);
+    main.replaceChildren(...view.filter(Boolean));
+    problems.replaceChildren(...(data?.problems ?? []).map(text => el("p", {}, text)));
+    main.className = "";
+    updatedS = Date.now() / 1000;
+  } catch {
+    problems.replaceChildren(el("p", {}, `Cannot reach reefcast watch. This page was last updated ${ago(updatedS, Date.now() / 1000)}.`));
+    main.className = "stale";
+  }
+}
+
+imperial.checked = localStorage.imperial === "true";
+imperial.onchange = () => { localStorage.imperial = imperial.checked; refresh(); };
+addEventListener("hashchange", refresh);
+setInterval(refresh, 3000);
+refresh();
