@@ -12,8 +12,8 @@ from reefcast.variables import UNITS, VARIABLES, Array
 from reefcast_trainer.files import names
 from reefcast_trainer.files.table import Cells, Table
 
-_MISSING_NUMBERS = [sign * code for sign in (1, -1) for code in (999, 999.9, 999.99, 6999, 7999, 9999, 99999)]
-_MISSING_NUMBERS += [-99, -99.9, -99.99]
+MISSING_NUMBERS = [sign * code for sign in (1, -1) for code in (999, 999.9, 999.99, 6999, 7999, 9999, 99999)]
+MISSING_NUMBERS += [-99, -99.9, -99.99]
 _MISSING_WORDS = r"(?i)[-.*?–—]*|#?n/?a!?|nan|null|none|nd|mm|missing|no ?data|-?inf|#\w+[!?]|eqp|ice|dis|mnt|ssn"
 _CONDUCTIVITIES = ("specific_conductance", "conductivity")
 _BELIEVABLE_MEDIAN = {"temperature": (-3, 40), "do_mgl": (-0.5, 25)}
@@ -125,7 +125,7 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
         values[where] = np.nan
 
     dropped["values that are not numbers"] += int(unread.sum())
-    drop(np.isin(values, _MISSING_NUMBERS + [99, 99.99] * (quantity == "tide")), "with a missing-value code")
+    drop(np.isin(values, MISSING_NUMBERS + [99, 99.99] * (quantity == "tide")), "with a missing-value code")
     if candidate.flag_column is not None:
         flags = cells[candidate.flag_column]
         rejected = r"<?\s*-\d" if table.headers[candidate.flag_column].lower().startswith("f_") else "[49]"

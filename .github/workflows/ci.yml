@@ -1,0 +1,15 @@
+name: CI
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    container:
+      image: debian:bookworm
+      options: --privileged  # buildah needs to mount
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git python3
+      - uses: actions/checkout@v4
+      - run: bash .ci/run

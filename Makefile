@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STATIONS ?= ../shared/data/stations
+TOOLS := mosquitto mosquitto-clients chromium
+ARM_TOOLS := buildah cpio e2fsprogs git mmdebstrap proot qemu-system-arm qemu-user-static socat systemd
+export ORT_DISABLE_TELEMETRY := 1
+export OPENBLAS_NUM_THREADS := 1
+
+.PHONY: demo demo-train lint test test-quick soak bench accuracy wheels
+.PRECIOUS: .venv/%.installed
+
+demo: .venv/demo.installed
+	$(BIN)/reefcast demo
+
+demo-train: .venv/demo.installed .venv/train.installed
+	mkdir -p build
+	$(BIN)/python -m reefcast_trainer.synthetic build/synthetic.csv
+	$(BIN)/reefcast train build/synthetic.csv --position=37.2,-76.4 --out build/synthetic.reef
+	$(BIN)/reefcast demo --model build/synthetic.reef
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	sh .ci/packages $(TOOLS) $(ARM_TOOLS)
+	$(BIN)/pytest -n 3 --dist loadgroup
+
+test-quick: .venv/test.installed
+	sh .ci/packages $(TOOLS)
+	$(BIN)/pytest -n 4 --dist loadgroup -m "not slow and not arm64"
+
+soak: .venv/test.installed
+	sh .ci/packages $(TOOLS)
+	PYTHONPATH=tests $(BIN)/python tests/soak.py
+
+bench: .venv/test.installed
+	sh .ci/packages $(TOOLS) $(ARM_TOOLS) gcc
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(STATIONS) docs/speed.md
+
+accuracy: .venv/test.installed
+	$(BIN)/python benchmarks/accuracy.py $(STATIONS)
+
+wheels: $(BIN)/pip
+	PYTHON=$(BIN)/python sh deploy/build_wheels.sh wheels
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/packages python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@

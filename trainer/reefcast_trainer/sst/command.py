@@ -1,0 +1,126 @@
+"""`reefcast sst`: the comparison of the reef sea-surface temperature paper, on the user's table."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+import treelite
+from sklearn.inspection import permutation_importance
+from sklearn.linear_model import Lasso, Ridge
+
+from reefcast.durable import check_destination, replacing
+from reefcast.errors import UserError
+from reefcast_trainer.metrics import kl_divergence, mae, rmse, rmspe
+from reefcast_trainer.page import Page, write_csv
+from reefcast_trainer.progress import track
+from reefcast_trainer.sst import figures, models
+from reefcast_trainer.sst.grid import TIME, column_named, neighbour_columns, read_grid
+from reefcast_trainer.sst.study import Part, Study, design
+
+_BASELINE = "No skill (training mean)"
+
+
+def scores(model: models.Saved, part: Part) -> dict[str, float]:
+    predicted = model.predict(part.predictors)
+    error = float(rmse(predicted - part.target))
+    return {
+        "MSE": error**2,
+        "MAE": float(mae(predicted - part.target)),
+        "RMSE": error,
+        "RMSPE": rmspe(part.target, predicted),
+        "KLD": kl_divergence(part.target, predicted),
+    }
+
+
+def compare(study: Study, target: str, folder: Path) -> tuple[models.Saved, pd.DataFrame]:
+    """The model that validates best, and every model's test scores. Writes the report."""
+    fits = [lambda: models.penalized(Lasso, study), lambda: models.penalized(Ridge, study)]
+    fits += [lambda: models.random_forest(study), lambda: models.boosted(study)]
+    fitted, details = zip(*(fit() for fit in track(fits, "Models")))
+    (*paths, forest, booster), names = details, list(study.train.predictors)
+    no_skill = models.Saved(name=_BASELINE, predictors=names, coefficients=[0.0] * len(names), intercept=study.train.target.mean())
+    table = pd.DataFrame({model.name: scores(model, study.test) for model in (*fitted, no_skill)}).T
+    best: models.Saved = min(fitted, key=lambda model: scores(model, study.validation)["RMSE"])
+
+    page = Page(
+        f"Models of {target}",
+        f"{best.name} did best on the validation rows. On the test rows its RMSE is {table.RMSE[best.name]:.3g}, "
+        f"against {table.RMSE[_BASELINE]:.3g} with no skill.",
+    )
+    page.section(
+        "Test scores",
+        f"Split {study.method}: {len(study.train.target):,} rows to train, {len(study.validation.target):,} to validate and "
+        f"{len(study.test.target):,} to test. RMSPE is a fraction. KLD is in nats, from the histogram of observed values "
+        "to that of predictions, on 30 equal bins over the observed range with half a count added to each.",
+    )
+    page.table(table)
+    page.section("Correlations")
+    page.figure(figures.correlations(study.train.predictors.assign(**{target: study.train.target})), "On the training rows.")
+    for model, path in zip(fitted, paths):
+        page.section(model.name)
+        page.figure(figures.penalty_path(path, names), "Coefficient paths, and error against the penalty. The chosen one is dotted.")
+    rows, observed = study.validation.predictors.to_numpy(), study.validation.target
+    options = {"scoring": "neg_mean_squared_error", "n_repeats": 3, "random_state": 0, "max_samples": min(len(rows), 5000)}
+    permuted = permutation_importance(forest, rows, observed, **options).importances_mean
+    page.section("Random Forest")
+    measures = {"rise in validation MSE when permuted": permuted, "share of impurity removed": forest.feature_importances_}
+    page.figure(figures.importances(measures, names), "Permutation and impurity importances.")
+    splits = booster.get_booster().get_score(importance_type="weight")
+    measures = {"times used in a split": np.array([splits.get(f"f{i}", 0) for i in range(len(names))]), "share of gain": booster.feature_importances_}
+    page.section("XGBoost")
+    page.figure(figures.importances(measures, names), "Importances.")
+    curves = [history["rmse"] for history in booster.evals_result().values()]
+    page.figure(figures.convergence(curves[0], curves[1], booster.best_iteration), "Convergence. Early stopping chose the dotted round.")
+    page.write(folder / "report.html")
+    return best, table
+
+
+def _with_neighbours(grid: pd.DataFrame, arguments: Namespace, column: str) -> pd.DataFrame:
+    if not arguments.coarse:
+        return grid
+    coarse = read_grid(arguments.coarse, arguments.date_order)
+    neighbours = neighbour_columns(grid, coarse, column_named(coarse, column, "--coarse-column"))
+    return pd.concat([grid.drop(columns=neighbours.columns, errors="ignore"), neighbours], axis=1)
+
+
+def apply(arguments: Namespace) -> None:
+    out = arguments.out or Path("predictions.csv")
+    check_destination(out, arguments.table, arguments.apply)
+    try:
+        model = msgspec.json.decode(arguments.apply.read_bytes(), type=models.Saved)
+        if model.format != 1:
+            raise UserError(f"{arguments.apply} is from a newer reefcast; upgrade reefcast")
+        if model.coarse_column and not arguments.coarse:
+            raise UserError("this model was fitted with a coarser grid; give one with --coarse")
+        grid = read_grid(arguments.table, arguments.date_order)
+        grid = _with_neighbours(grid, arguments, arguments.coarse_column or model.coarse_column or model.target)
+        grid = grid.rename(columns={column_named(grid, name, "the model's predictors"): name for name in model.predictors})
+        grid[f"{model.target}_predicted"] = model.predict(grid)
+    except (msgspec.DecodeError, treelite.TreeliteError) as error:
+        raise UserError(f"{arguments.apply} is not a model saved by `reefcast sst` ({error}); give its model.json") from error
+    if TIME in grid:
+        grid.insert(0, TIME, pd.to_datetime(grid.pop(TIME), unit="s"))
+    write_csv(grid, out)
+    print(f"Wrote {len(grid):,} rows by {model.name} to {out}")
+
+
+def main(arguments: Namespace) -> None:
+    if arguments.apply:
+        return apply(arguments)
+    own = read_grid(arguments.table, arguments.date_order)
+    target = column_named(own, arguments.target, "--target")
+    grid = _with_neighbours(own, arguments, arguments.coarse_column or target)
+    named = [column_named(grid, name, "--predictors") for name in arguments.predictors or own.columns.drop([target, TIME], errors="ignore")]
+    study = design(grid, target, list(dict.fromkeys([*named, *grid.columns.drop(own.columns)])))
+    folder = arguments.out or Path("sst")
+    folder.mkdir(parents=True, exist_ok=True)
+    best, table = compare(study, target, folder)
+    best.target, best.coarse_column = target, arguments.coarse and (arguments.coarse_column or target)
+    with replacing(folder / "model.json") as draft:
+        draft.write_bytes(msgspec.json.encode(best))
+    write_csv(table.reset_index(names="model"), folder / "scores.csv")
+    used = sum(len(part.target) for part in study[:3])
+    print(f"{used:,} of {len(grid):,} rows are complete, and split {study.method}. Predictors: {', '.join(best.predictors)}")
+    print(f"{table.to_string(float_format='{:.4f}'.format)}\nSaved {best.name}, which validated best, and report.html in {folder}")
