@@ -52,6 +52,7 @@ LIMITS = (
     Limits((2, 12), (6, 9.5), 0.4, 1, 0.6, 0.005),
 )
 _LOWEST, _HIGHEST = np.array([limits.fail for limits in LIMITS]).T
+_CAN_FREEZE = np.array([limits.flat > 0 for limits in LIMITS])
 _BREATHABLE = {DO_PERCENT: 35.0, DO_MGL: 3.0}
 _SALTY, _DRY = 5.0, 0.05
 
@@ -91,7 +92,7 @@ def check(times_s: Array, values: Array, known: Array | None = None) -> Array:
                 found |= _collapse(times_s[rows], series, series < _DRY, _SALTY, found, Reason.OUT_OF_WATER)
             reasons[rows, variable] = found
     reasons |= reasons[:, [SALINITY]] & Reason.OUT_OF_WATER
-    measured, flat = (~np.isnan(sound)).sum(axis=1), (reasons & Reason.FLAT_LINE > 0).sum(axis=1)
+    measured, flat = (~np.isnan(sound) & _CAN_FREEZE).sum(axis=1), (reasons & Reason.FLAT_LINE > 0).sum(axis=1)
     reasons[(measured >= 4) & (flat >= measured)] |= Reason.FROZEN  # fewer channels do hold still by chance
     expected = sound[:, DO_PERCENT] / 100 * oxygen_solubility_mgl(sound[:, TEMPERATURE], sound[:, SALINITY])
     mismatch = np.abs(sound[:, DO_MGL] - expected) > np.maximum(0.5, 0.1 * expected)

@@ -108,11 +108,10 @@ class Port:
 
 
 def _holder(path: str) -> str:
-    device = os.path.realpath(path)
+    device, holders = os.path.realpath(path), []
     for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if any(str(link.readlink()) == device for link in (process / "fd").iterdir()):
+        with suppress(OSError):  # another user's, or gone
+            if device in map(os.path.realpath, (process / "fd").iterdir()):
                 command = (process / "cmdline").read_text(errors="replace").replace("\0", " ").strip()
-                if "FLOCK" in "".join(info.read_text() for info in (process / "fdinfo").iterdir()):
-                    return f"process {process.name} ({command[-80:]})"
-    return "another program"
+                holders.append(f"process {process.name} ({command[-80:]})")
+    return " or ".join(holders) or "another program"

@@ -53,7 +53,9 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
                 yield from _unpack(f"{name}/{member}", archive.open(member), budget, depth + 1)
     else:
         budget[0] -= len(data)
-        decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+        # Its ranking is for prose, and takes a lone "O₂" in UTF-8 for cp1252.
+        decoded = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
         if decoded is None:
             raise UserError(f"{name} is not text or an xlsx workbook; export it as CSV")
         yield name, str(decoded)
@@ -77,5 +79,5 @@ def _sheets(name: str, archive: zipfile.ZipFile, data: bytes) -> Iterator[tuple[
     workbook = python_calamine.load_workbook(io.BytesIO(data))
     for sheet in workbook.sheet_names:
         text = io.StringIO()
-        csv.writer(text).writerows(workbook.get_sheet_by_name(sheet).to_python())
+        csv.writer(text).writerows(workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python())
         yield f"{name} [{sheet}]", text.getvalue()

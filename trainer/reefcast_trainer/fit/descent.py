@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from reefcast.forecast.astronomy import clock_features
 from reefcast.forecast.features import Features, describe
 from reefcast.forecast.prediction import COVERAGE
-from reefcast.variables import COUNT, DO_MGL, DO_PERCENT, TIDE, VERTICAL_VELOCITY, WINDOW, Array
+from reefcast.variables import COUNT, WINDOW, Array
+from reefcast_trainer.fit import augment
 from reefcast_trainer.fit.network import Network
 from reefcast_trainer.fit.windows import Windows, change_in_spreads
 from reefcast_trainer.progress import track
 
 _BATCH = 256
 _HOURS = np.arange(WINDOW)[:, None]
-_MIRRORED = np.array([0, 0.25, 0, 0.15, 0, 0, 0.1])
 Batch = tuple[Tensor, ...]
 
 
@@ -38,23 +38,6 @@ def damage(past: Array, rng: np.random.Generator) -> Array:
     return np.where(lost | (struck & (start <= _HOURS) & (start + length > _HOURS)) | (switched_on > _HOURS), np.nan, past)
 
 
-def _add_vertical_velocity(past: Array, future: Array, rng: np.random.Generator) -> None:
-    """No station measures it, so the general model practises on a noisy synthetic one, made from the tide."""
-    rise = np.diff(np.concatenate([past, future], axis=1)[..., TIDE], prepend=np.nan)
-    size = np.where(rng.random((len(past), 1)) < 0.1, 10 ** rng.uniform(-3.5, -1, (len(past), 1)), np.nan)
-    velocity = size * (rise + rng.normal(0, 1, rise.shape) * rng.uniform(0, 0.15, size.shape))
-    past[..., VERTICAL_VELOCITY], future[..., VERTICAL_VELOCITY] = velocity[:, :WINDOW], velocity[:, WINDOW:]
-
-
-def _vary(past: Array, future: Array, rng: np.random.Generator, across_sites: bool) -> None:
-    """Records are few, so rescale the swings. Across sites, at times mirror those whose direction is local."""
-    gain = np.exp(rng.normal(0, 0.25 if across_sites else 0.15, (len(past), 1, COUNT)))
-    gain[..., DO_MGL] = gain[..., DO_PERCENT]
-    gain *= np.where(rng.random(gain.shape) < _MIRRORED * across_sites, -1, 1)
-    last = np.nan_to_num(past[:, -1:])
-    past[:], future[:] = last + (past - last) * gain, last + (future - last) * gain
-
-
 def batches(sites: list[Windows], steps: int, seed: int) -> Iterator[Batch]:
     rng = np.random.default_rng(seed)
     usual = np.array([usual_spread(site) for site in sites])
@@ -62,10 +45,12 @@ def batches(sites: list[Windows], steps: int, seed: int) -> Iterator[Batch]:
     for _ in range(steps):
         counts = rng.multinomial(_BATCH, shares / shares.sum())
         drawn = [site[rng.integers(len(site), size=count)] for site, count in zip(sites, counts)]
-        past, future = np.concatenate([d.past() for d in drawn]), np.concatenate([d.future() for d in drawn])
+        hours = np.concatenate([np.hstack([d.past(), d.future()]) for d in drawn])
         if len(sites) > 1:
-            _add_vertical_velocity(past, future, rng)
-        _vary(past, future, rng, across_sites=len(sites) > 1)
+            augment.add_tides(hours, np.concatenate([d.issued() for d in drawn]), rng)
+            augment.add_vertical_velocity(hours, rng)
+        augment.rescale(hours, rng, across_sites=len(sites) > 1)
+        past, future = np.hsplit(hours, [WINDOW])
         clock = np.concatenate([clock_features(d.issued(), None if rng.random() < 0.1 else d.position) for d in drawn])
         clock[rng.random(_BATCH) < 0.07] = 0
         yield as_batch(describe(damage(past, rng), clock), future, usual.repeat(counts, axis=0)[:, None])

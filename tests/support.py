@@ -1,0 +1,172 @@
+"""Real things for tests to use: a Mosquitto, an independent subscriber and a daemon in synthetic water."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from paho.mqtt import client as paho
+
+from reefcast.config import Mqtt
+from reefcast.daemon.loop import Daemon
+from reefcast.simulator.buoy import replayed, virtual_buoy
+from reefcast.simulator.clock import FastClock
+from reefcast.simulator.estuary import POSITION, estuary
+from reefcast.store import queries
+from reefcast_trainer.demo.broker import free_port
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+REEFCAST = [sys.executable, "-m", "reefcast"]
+START = int(np.datetime64("2026-07-10T00", "h").astype(int))
+needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the third-party data is not beside the checkout")
+
+
+def tool(name):
+    found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin:{Path(sys.executable).parent}")
+    if not found:
+        unavailable(f"{name} is not installed")
+    return found
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def reefcast(*arguments, ok=True, **options):
+    done = subprocess.run([*REEFCAST, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert (done.returncode == 0) == ok, done.stdout + done.stderr
+    return done.stdout if ok else done.stderr
+
+
+def eventually(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+@contextmanager
+def process(command, **options):
+    with subprocess.Popen([str(part) for part in command], **options) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Mosquitto:
+    def __init__(self, folder, settings="allow_anonymous true"):
+        self.port, self._file = free_port(), folder / "mosquitto.conf"
+        self.mqtt = Mqtt(host="127.0.0.1", port=self.port)
+        self.configure(settings)
+
+    def configure(self, settings):
+        user = "user root\n" * (os.geteuid() == 0)
+        self._file.write_text(f"{user}set_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{settings}\n")
+
+    def __enter__(self):
+        self.process = subprocess.Popen([tool("mosquitto"), "-c", self._file], stderr=subprocess.DEVNULL)
+        eventually(lambda: listening(self.port))
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait()
+
+
+class Subscriber:
+    """Plain paho and plain json, so that it shares no code with the product."""
+
+    def __init__(self, port, topic="#", client_id="", login=None):
+        self.received, ready = [], threading.Event()
+        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id, clean_session=not client_id)
+        self.client.on_message = lambda _c, _d, message: self.received.append((message.topic, message.payload))
+        self.client.on_connect = lambda client, *_: client.subscribe(topic, 1)
+        self.client.on_subscribe = lambda *_: ready.set()
+        self.client.reconnect_delay_set(0.1, 0.5)
+        if login:
+            self.client.username_pw_set(*login)
+        self.client.connect("127.0.0.1", port)
+        self.client.loop_start()
+        assert ready.wait(30)
+
+    def of(self, kind):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not JSON")
+
+        return [json.loads(payload, parse_constant=refuse) for topic, payload in list(self.received) if topic.endswith(f"/{kind}")]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+
+class Rig:
+    """The real daemon, in this process, with a virtual sonde and a fast clock. Change `values` to change the water."""
+
+    def __init__(self, folder, mqtt, hours=400):
+        self.hours = START + np.arange(hours)
+        self.values = estuary(self.hours, seed=1)
+        self.clock = FastClock(START * 3600.0)
+        water = replayed(self.hours, self.values, lambda: self.clock.true_s)
+        self.config, self.sonde = virtual_buoy(folder, self.values, water, mqtt, POSITION)
+        self.config_file = folder / "reefcast.toml"
+        self.config_file.write_text(config_text(self.config))
+
+    def set(self, **settings):
+        self.config = msgspec.structs.replace(self.config, **settings)
+
+    def run(self, hours, once=False):
+        """One life of the daemon, with this many hourly samples."""
+        with self.sonde:
+            Daemon(self.config, self.clock, once).run(self.clock.wall_s() + (hours - 0.5) * 3600)
+        self.clock.advance(3600 - self.clock.true_s % 3600)
+
+    def reboot(self, off_hours=0, trusted=True):
+        """With no network time, the clock resumes from where it stopped."""
+        old = self.clock
+        self.clock = FastClock(old.true_s + 3600 * off_hours, boot=old.boot + "+")
+        self.clock.has_network_time, self.clock.error_s = trusted, 0 if trusted else old.error_s - 3600 * off_hours
+
+    def at(self, hours_from_now, action):
+        clock, when_s, advance = self.clock, self.clock.true_s + 3600 * hours_from_now, self.clock.advance
+
+        def advance_then_act(seconds):
+            due = clock.true_s < when_s <= clock.true_s + seconds
+            advance(seconds)
+            if due:
+                action()
+
+        clock.advance = advance_then_act
+
+    def readings(self):
+        with queries.beside_daemon(self.config.state_folder) as database:
+            return list(queries.readings(database))
+
+
+def config_text(config, **instrument):
+    sonde = config.instrument[0]
+    keys = {"driver": "sdi12", "port": sonde.port, "channels": sonde.columns, "fixed_to_bed": True, "settle_s": 0} | instrument
+    top = {"buoy": config.buoy, "state": config.state, "position": config.position, "rtc": config.rtc}
+    tables = {"": top, "[mqtt]": {"host": config.mqtt.host, "port": config.mqtt.port}, "[[instrument]]": keys}
+    return "".join(f"{name}\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in table.items()) for name, table in tables.items())

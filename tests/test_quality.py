@@ -1,0 +1,152 @@
+import gsw
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ioos_qc import qartod
+from support import START
+
+from reefcast.quality.assess import assess
+from reefcast.quality.checks import FLAT_S, LIMITS, Reason, check, flags_of
+from reefcast.quality.hourly import hourly_values, hours_near
+from reefcast.quality.ring import Ring, as_arrays
+from reefcast.reading import Reading, Stamp
+from reefcast.seawater import oxygen_solubility_mgl, practical_salinity, salinity_from_specific
+from reefcast.sensors.bus import Sample
+from reefcast.sensors.driver import Raw
+from reefcast.sensors.settings import Channel, Line
+from reefcast.simulator.estuary import estuary
+from reefcast.variables import DO_MGL, SALINITY, TEMPERATURE, VARIABLES
+
+nan = np.nan
+
+
+def checked(variable, series, times_h=None):
+    values = np.full((len(series), 7), nan)
+    values[:, variable] = series
+    reasons = check(3600.0 * np.array(times_h or range(len(series))), values)
+    return flags_of(values, reasons)[:, variable].tolist(), reasons[:, variable]
+
+
+def test_oxygen_solubility_agrees_with_gsw():
+    temperature, salinity = np.meshgrid(np.linspace(0, 38, 20), np.linspace(0, 40, 9))
+    density = gsw.rho(gsw.SR_from_SP(salinity), temperature, 0)
+    expected = gsw.O2sol_SP_pt(salinity, temperature) * density * 31.9988e-6
+    np.testing.assert_allclose(oxygen_solubility_mgl(temperature, salinity), expected, rtol=1e-3)
+    assert oxygen_solubility_mgl(10, 35) == pytest.approx(9.024, abs=5e-4)
+
+
+def test_salinity_agrees_with_gsw():
+    conductivity, temperature = np.meshgrid(np.linspace(0.1, 60, 80), np.linspace(0, 35, 8))
+    expected, found = gsw.SP_from_C(conductivity, temperature, 0), practical_salinity(conductivity, temperature)
+    np.testing.assert_allclose(found[expected > 2], expected[expected > 2], atol=1e-6)
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    assert salinity_from_specific(53.087, nan) == pytest.approx(35, abs=0.03)
+
+
+@pytest.mark.parametrize("variable", [0, 1, 4, 5, 6])
+def test_flags_agree_with_ioos_qc(variable):
+    limits, rng = LIMITS[variable], np.random.default_rng(variable)
+    times = np.arange(400) * 3600
+    wild = rng.uniform(limits.fail[0] - 3, limits.fail[1] + 3, 400)
+    reasons = checked(variable, wild)[1]
+    ours = np.select([reasons & Reason.GROSS_RANGE > 0, reasons & Reason.UNUSUAL > 0], [4, 3], 1)
+    assert ours.tolist() == qartod.gross_range_test(wild, limits.fail, limits.suspect).tolist()
+
+    series = rng.uniform(*limits.suspect, 400)
+    series[100:120], series[200:206] = series[100], series[200]
+    reasons = checked(variable, series)[1]
+    rate = qartod.rate_of_change_test(series, times, limits.per_hour / 3600)
+    flat = qartod.flat_line_test(series, times, FLAT_S, 100 * FLAT_S, limits.flat)
+    assert (flat == 3).sum() == 14
+    assert ((reasons & Reason.RATE_OF_CHANGE > 0) == (rate == 3)).all()
+    assert ((reasons & Reason.FLAT_LINE > 0) == (flat == 3)).all()
+
+
+def test_a_spike_fails_alone_and_a_new_level_is_accepted():
+    assert checked(TEMPERATURE, [20, 20.1, 35, 20.2, 20.3])[0] == [2, 1, 4, 3, 1]
+    assert checked(SALINITY, [25, 25.1, 3, 3.1, 3.0])[0] == [2, 1, 4, 1, 1]
+
+
+def test_sudden_zero_oxygen_fails_until_it_moves_but_real_anoxia_passes():
+    flags, reasons = checked(DO_MGL, [6, 6.1, 0, 0, 0, 0.3])
+    assert flags[2:] == [4, 4, 4, 1]
+    assert reasons[2] & Reason.SENSOR_FAULT_OR_ANOXIA
+    assert 4 not in checked(DO_MGL, [6, 4, 2.5, 1, 0.2] + [0] * 30)[0]
+
+
+def test_a_sonde_in_air_fails_but_a_freshet_does_not():
+    values = estuary(START + np.arange(12), 0)
+    values[5:8, SALINITY] = 0.01
+    assert (flags_of(values, check(3600.0 * np.arange(12), values)) == 4).all(axis=1).nonzero()[0].tolist() == [5, 6, 7]
+    assert 4 not in checked(SALINITY, [20, 14, 8, 3, 0.5, 0.1] + [0] * 30)[0]
+
+
+def test_only_a_wholly_frozen_instrument_fails():
+    values = estuary(START + np.arange(20), 0)
+    values[5:, 6] = 8.0
+    assert flags_of(values, check(3600.0 * np.arange(20), values))[-1].tolist() == [1, 1, 1, 1, 1, 1, 3]
+    values[5:] = values[5]
+    assert (flags_of(values, check(3600.0 * np.arange(20), values))[-1] == 4).all()
+
+
+def test_disagreeing_oxygen_units_are_suspect():
+    reasons = check(np.zeros(1), np.array([[20, 35, nan, nan, 100, 9.09, nan]]))
+    assert (reasons[0] & Reason.OXYGEN_MISMATCH > 0).nonzero()[0].tolist() == [4, 5]
+
+
+def test_field_report_16_gaps_confuse_no_check():
+    assert checked(SALINITY, [32.80, nan, nan, nan, 32.77, 32.67, 32.67])[0] == [2, 9, 9, 9, 2, 1, 1]
+    assert checked(SALINITY, [30] + [nan] * 5 + [30] + [nan] * 5)[0] == [2, 9, 9, 9, 9, 9, 2, 9, 9, 9, 9, 9]
+
+
+@pytest.mark.filterwarnings("error")
+def test_field_report_17_repeated_and_disordered_times():
+    assert checked(TEMPERATURE, [20, 20.1, 20.2], times_h=[1, 1, 2])[0] == [2, 1, 1]
+    assert through_the_buoy([(3600, {"temperature": 20}), (3600, {"temperature": 21}), (3540, {"temperature": 22})])[1].window(1)[0][-1, 0] == 20
+
+
+def through_the_buoy(samples, columns=None, **settings):
+    instrument = Line(port="x", columns=columns or list(samples[0][1]), **settings)
+    ring, results = Ring(), []
+    for utc_s, raw in samples:
+        sample = Sample(instrument, {name: Raw(value) for name, value in raw.items()})
+        results.append(assess(sample, utc_s, ring, {c.name for c in instrument.channels}, False))
+        ring.add(Reading("id", Stamp("b", utc_s, utc_s, True), "sonde", results[-1]))
+    return results, ring
+
+
+@given(st.integers(0, 10**6))
+def test_the_buoy_and_the_trainer_flag_alike_and_causally(seed):
+    rng = np.random.default_rng(seed)
+    values, times = estuary(START + np.arange(40), 0), 3600.0 * np.cumsum(rng.choice([1, 1, 1, 1, 1, 2, 4, 11], 40))
+    values[rng.random(values.shape) < 0.1] = nan
+    values += 30 * (rng.random(values.shape) < 0.03)
+    for variable in (SALINITY, DO_MGL):
+        values[rng.integers(30) :][: rng.integers(20), variable] = 0
+    streamed = through_the_buoy([(t, dict(zip(VARIABLES, row))) for t, row in zip(times, values)], fixed_to_bed=True)[0]
+    assert [as_arrays(each)[1].tolist() for each in streamed] == (check(times, values) * ~np.isnan(values)).tolist()
+
+
+def test_units_calibration_and_derivation():
+    columns = [
+        Channel(name="temperature", unit="°F", offset=-0.5), Channel(name="conductivity", unit="S/m"),
+        "do_percent", Channel(name="depth", unit="ft"), Channel(name="turbidity", unit="FNU"),
+    ]  # fmt: skip
+    raw = {"temperature": 68.9, "conductivity": 4, "do_percent": 50, "depth": 10, "tide": 10, "turbidity": 3}
+    values = through_the_buoy([(0, raw), (3600, raw | {"tide": 11})], columns, fixed_to_bed=True)[0][1]
+    expected = {"temperature": 20, "salinity": 28.605, "do_mgl": 3.84, "tide": 3.3528, "vertical_velocity": 0.3048 / 3600}
+    assert {name: values[name].value for name in expected} == pytest.approx(expected, rel=1e-3)
+    assert {name for name, value in values.items() if value.derived} == {"salinity", "do_mgl", "vertical_velocity"}
+    assert (values["turbidity"].unit, values["turbidity"].flag) == ("FNU", 2)
+    floating = through_the_buoy([(0, raw)], columns)[0][0]
+    assert "depth" in floating and "tide" not in floating
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.booleans()), unique_by=lambda pair: pair[0], min_size=1))
+def test_the_hourly_value_is_the_nearest_good_reading_and_a_tie_goes_to_the_earlier(readings):
+    times = 600.0 * np.array(sorted(readings))[:, 0]
+    values = np.where(np.array(sorted(readings))[:, 1], times, nan)
+    for hour, found in enumerate(hourly_values(times, values[:, None], np.arange(12))[:, 0]):
+        near = [t for t in values if abs(t - 3600 * hour) <= 1800]
+        assert (found == min(near, key=lambda t: (abs(t - 3600 * hour), t)) and hour in hours_near(times)) if near else np.isnan(found)
