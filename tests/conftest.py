@@ -34,14 +34,31 @@ def rig(tmp_path, broker):
 
 
 @pytest.fixture(scope="session")
-def site_bundle(tmp_path_factory, worker_id):
-    """Trained once for all workers, by the real command, on a synthetic year."""
+def made_once(tmp_path_factory, worker_id):
+    """A folder that `make` fills for the first worker that asks, and that all then share."""
     base = tmp_path_factory.getbasetemp()
-    folder = base if worker_id == "master" else base.parent
-    with (folder / "site.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "site.reef").exists():
-            write_plain_csv(folder / "site.csv", *synthetic_record(days=330)[:2])
-            printed = reefcast("train", folder / "site.csv", "--position=37.2,-76.4", "--out", folder / "site.reef")
-            (folder / "site.txt").write_text(printed)
-    return folder / "site.reef"
+
+    def made_once(name, make):
+        folder = (base if worker_id == "master" else base.parent) / name
+        folder.mkdir(exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "done").exists():
+                make(folder)
+                (folder / "done").touch()
+        return folder
+
+    return made_once
+
+
+@pytest.fixture(scope="session")
+def site_bundle(made_once):
+    """Trained by the real command, on most of a synthetic year."""
+
+    def train(folder):
+        write_plain_csv(folder / "site.csv", *synthetic_record(days=300)[:2])
+        (folder / "site.txt").write_text(
+            reefcast("train", folder / "site.csv", "--position=37.2,-76.4", "--out", folder / "site.reef")
+        )
+
+    return made_once("site", train) / "site.reef"

@@ -28,7 +28,9 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 REEFCAST = [sys.executable, "-m", "reefcast"]
 START = int(np.datetime64("2026-07-10T00", "h").astype(int))
-needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the third-party data is not beside the checkout")
+needs_shared = pytest.mark.skipif(
+    not (SHARED / "data").is_dir(), reason="the third-party data is not beside the checkout"
+)
 
 
 def tool(name):
@@ -111,7 +113,11 @@ class Subscriber:
         def refuse(constant):
             raise AssertionError(f"{constant} is not JSON")
 
-        return [json.loads(payload, parse_constant=refuse) for topic, payload in list(self.received) if topic.endswith(f"/{kind}")]
+        return [
+            json.loads(payload, parse_constant=refuse)
+            for topic, payload in list(self.received)
+            if topic.endswith(f"/{kind}")
+        ]
 
     def __enter__(self):
         return self
@@ -146,7 +152,10 @@ class Rig:
         """With no network time, the clock resumes from where it stopped."""
         old = self.clock
         self.clock = FastClock(old.true_s + 3600 * off_hours, boot=old.boot + "+")
-        self.clock.has_network_time, self.clock.error_s = trusted, 0 if trusted else old.error_s - 3600 * off_hours
+        self.clock.has_network_time, self.clock.error_s = (
+            trusted,
+            0 if trusted else old.error_s - 3600 * off_hours,
+        )
 
     def at(self, hours_from_now, action):
         clock, when_s, advance = self.clock, self.clock.true_s + 3600 * hours_from_now, self.clock.advance
@@ -166,7 +175,36 @@ class Rig:
 
 def config_text(config, **instrument):
     sonde = config.instrument[0]
-    keys = {"driver": "sdi12", "port": sonde.port, "channels": sonde.columns, "fixed_to_bed": True, "settle_s": 0} | instrument
+    keys = {
+        "driver": "sdi12",
+        "port": sonde.port,
+        "channels": sonde.columns,
+        "fixed_to_bed": True,
+        "settle_s": 0,
+    } | instrument
     top = {"buoy": config.buoy, "state": config.state, "position": config.position, "rtc": config.rtc}
     tables = {"": top, "[mqtt]": {"host": config.mqtt.host, "port": config.mqtt.port}, "[[instrument]]": keys}
-    return "".join(f"{name}\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in table.items()) for name, table in tables.items())
+    return "".join(
+        f"{name}\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in table.items()) for name, table in tables.items()
+    )
+
+
+def publish_fleet(heard, count):
+    """Retain copies of a real buoy's last messages under `count` names. One in a hundred is in alarm."""
+    eventually(lambda: heard.of("forecast") and heard.of("health")[-1]["outlook"])
+    last = {kind: heard.of(kind)[-1] for kind in ("observation", "forecast", "alert", "health")}
+    heard.client.unsubscribe("#")
+    alarm = {
+        "name": "hypoxia",
+        "basis": "observed",
+        "severity": "alarm",
+        "message": "Oxygen below 2 mg/L",
+        "since": last["alert"]["time"],
+    }
+    for number in range(count):
+        name = f"buoy{number}"
+        for kind, message in last.items():
+            changes = {"buoy": name} | ({"active": [alarm]} if kind == "alert" and number % 100 == 99 else {})
+            heard.client.publish(f"reefcast/{name}/{kind}", json.dumps(message | changes), qos=1, retain=True)
+        sent = heard.client.publish(f"reefcast/{name}/status", "online", qos=1, retain=True)
+    sent.wait_for_publish(120)

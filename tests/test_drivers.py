@@ -25,9 +25,18 @@ from reefcast.simulator.terminal import VirtualPort
 from reefcast.tomlfile import read_toml
 
 WATER = {
-    "temperature": 21.35, "salinity": 28.41, "do_percent": 96.2, "do_mgl": 7.21, "ph": 8.03, "depth": 1.874, "tide": 1.874,
-    "battery": 12.5, "conductivity": 41.0, "specific_conductance": 44.0, "vertical_velocity": -0.02,
-}  # fmt: skip
+    "temperature": 21.35,
+    "salinity": 28.41,
+    "do_percent": 96.2,
+    "do_mgl": 7.21,
+    "ph": 8.03,
+    "depth": 1.874,
+    "tide": 1.874,
+    "battery": 12.5,
+    "conductivity": 41.0,
+    "specific_conductance": 44.0,
+    "vertical_velocity": -0.02,
+}
 KINDS = [*DRIVERS, "streamed line"]
 CHECKSUMMED = ["sdi12", "exo_modbus", "aqua_troll", "modbus", "nmea"]
 
@@ -35,7 +44,14 @@ CHECKSUMMED = ["sdi12", "exo_modbus", "aqua_troll", "modbus", "nmea"]
 def settings_of(kind, link, **changes):
     settings = read_toml(example_of(kind.split()[-1]), Config).instrument[-1]
     streams = kind in ("nmea", "streamed line")
-    quick = {"settle_s": 0, "wipe_s": 0.2, "sample_s": 0, "wake_s": 0, "wake": "", "timeout_s": 2.0 if streams else 0.6}
+    quick = {
+        "settle_s": 0,
+        "wipe_s": 0.2,
+        "sample_s": 0,
+        "wake_s": 0,
+        "wake": "",
+        "timeout_s": 2.0 if streams else 0.6,
+    }
     quick = {key: value for key, value in quick.items() if hasattr(settings, key)}
     quick |= {"port": str(link), "framing": "8N1"} | ({"poll": None} if kind == "streamed line" else {})
     return msgspec.structs.replace(settings, **quick | changes)
@@ -55,7 +71,10 @@ class Spoilt(VirtualPort):
 @contextmanager
 def wired(kind, folder, spoil=lambda reply, _: [reply], water=WATER, **changes):
     settings = settings_of(kind, folder / "port", **changes)
-    with Spoilt(folder / "port", VIRTUAL[settings.driver](settings, lambda: water), spoil) as port, closing(Bus()) as bus:
+    with (
+        Spoilt(folder / "port", VIRTUAL[settings.driver](settings, lambda: water), spoil) as port,
+        closing(Bus()) as bus,
+    ):
         yield (lambda elapsed_s=0: bus.sample(settings, WATER, elapsed_s)), port
 
 
@@ -157,7 +176,10 @@ def test_field_report_2_a_second_reader_is_told_who_has_the_port(tmp_path):
 
 def test_field_reports_3_and_4_a_short_page_is_asked_for_again(tmp_path):
     cuts = [lambda page: page[:-3] + b"\r\n", lambda page: page[4:]]
-    with wired("sdi12", tmp_path, lambda r, request: [cuts.pop()(r) if request == b"0D1!" and cuts else r]) as (sample, port):
+    with wired("sdi12", tmp_path, lambda r, request: [cuts.pop()(r) if request == b"0D1!" and cuts else r]) as (
+        sample,
+        port,
+    ):
         assert_right(sample())
         assert port.requests.count(b"0D1!") == 3 and port.requests.count(b"0MC!") == 1
 
@@ -201,7 +223,10 @@ def test_exo_wipes_on_schedule_follows_its_list_and_rejects_a_repeat(kind, tmp_p
             assert_right(sample(3600 * hour))
         assert sonde.wipes == 2
         sonde.parameters = lambda: {17: -55.0, 54: 130000, 212: 7.21, 2: 70.43}
-        assert {name: raw[:2] for name, raw in sample().values.items()} == {"temperature": (70.43, "F"), "do_mgl": (7.21, "")}
+        assert {name: raw[:2] for name, raw in sample().values.items()} == {
+            "temperature": (70.43, "F"),
+            "do_mgl": (7.21, ""),
+        }
         assert "time has not advanced" in sample().error
 
 
@@ -238,8 +263,14 @@ def test_against_a_pymodbus_server(kind, tmp_path):
     def words(value):
         return list(struct.unpack(">HH", struct.pack(">f", value)))
 
-    blocks = {0: [2135, 0, *words(7.21)], 5450: [*words(70.43), 0, 2, 1, 0, 0], 5583: [*words(7210), 0, 118, 20, 0, 0]}
-    device = SimDevice(1, [SimData(start, values=values, datatype=DataType.REGISTERS) for start, values in blocks.items()])
+    blocks = {
+        0: [2135, 0, *words(7.21)],
+        5450: [*words(70.43), 0, 2, 1, 0, 0],
+        5583: [*words(7210), 0, 118, 20, 0, 0],
+    }
+    device = SimDevice(
+        1, [SimData(start, values=values, datatype=DataType.REGISTERS) for start, values in blocks.items()]
+    )
     ends, loop = [tmp_path / "ours", tmp_path / "theirs"], asyncio.new_event_loop()
 
     async def serve():
@@ -251,7 +282,9 @@ def test_against_a_pymodbus_server(kind, tmp_path):
         eventually(lambda: all(end.exists() for end in ends))
         threading.Thread(target=loop.run_forever, daemon=True).start()
         server = asyncio.run_coroutine_threadsafe(serve(), loop).result(10)
-        settings = settings_of(kind, ends[0], timeout_s=3, **{} if kind == "modbus" else {"columns": ["temperature", "do_mgl"]})
+        settings = settings_of(
+            kind, ends[0], timeout_s=3, **{} if kind == "modbus" else {"columns": ["temperature", "do_mgl"]}
+        )
         assert_right(bus.sample(settings, {}, 0))
         asyncio.run_coroutine_threadsafe(server.shutdown(), loop).result(10)
         loop.call_soon_threadsafe(loop.stop)

@@ -67,6 +67,7 @@ FORMS = {
     "paper": ("time,temp,sal,vert,tide,dosat,domgl,phn\n2021-06-15 12:00,20.5,15,0.01,1,90,7.5,8\n", dict(zip(VARIABLES, [20.5, 15, 0.01, 1, 90, 7.5, 8]))),
     "european": ("Messung\n;;\nDatum;Zeit;Temperatur [°C];pH\n;;;\n15.06.2021;12:00;20,5;8,1\n", {"temperature": 20.5, "ph": 8.1}),
     "month name": ('DATE,TIME,WATER TEMP (F)\n"Jun 15, 2021",12:00 pm,68.9\n', {"temperature": 20.5}),
+    "typed": ('time,note,DO (%),Level (m)\n2021-06-15 12:00,"two\nlines",95%,(0.5)\n2021-06-15 12:10\n', {"do_percent": 95, "tide": -0.5}),
     "serial date": ("Time\tTemp\n44362.5\t20.5\n", {"temperature": 20.5}),
 }  # fmt: skip
 
@@ -87,7 +88,12 @@ def test_workbooks_and_archives(read, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes", "Calibrated in May"])
     sheet = book.create_sheet("data")
-    for row in (["Pier"], [], ["Date / Time", "Air Temp (F)", "Water Temp (F)", "Water Level (ft)"], [datetime(2021, 6, 15), 80, 68.9, 1]):
+    for row in (
+        ["Pier"],
+        [],
+        ["Date / Time", "Air Temp (F)", "Water Temp (F)", "Water Level (ft)"],
+        [datetime(2021, 6, 15), 80, 68.9, 1],
+    ):
         sheet.append(row)
     book.save(tmp_path / "book.xlsx")
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
@@ -100,15 +106,28 @@ def test_workbooks_and_archives(read, tmp_path):
 
 @given(
     st.sampled_from([",", ";", "\t"]),
-    st.sampled_from(["%Y-%m-%d %H:%M", "%m/%d/%Y %I:%M %p", "%d/%m/%y %H:%M:%S", "%d.%m.%Y %H:%M", "%d-%b-%Y %H:%M", "%Y/%m/%dT%H:%M"]),
+    st.sampled_from(
+        [
+            "%Y-%m-%d %H:%M",
+            "%m/%d/%Y %I:%M %p",
+            "%d/%m/%y %H:%M:%S",
+            "%d.%m.%Y %H:%M",
+            "%d-%b-%Y %H:%M",
+            "%Y/%m/%dT%H:%M",
+        ]
+    ),
     st.sampled_from(["", "My buoy\n\n", "Site,7\n"]),
     st.sampled_from(["\n", "\r\n", "\n\n", "\r"]),
     st.sampled_from([str.upper, str.lower, str]),
     st.randoms(),
 )
-def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path_factory, separator, spelling, title, newline, case, random):
+def test_a_file_as_people_save_it_reads_as_the_clean_one(
+    tmp_path_factory, separator, spelling, title, newline, case, random
+):
     times = [datetime(2021, 6, 29, 20) + timedelta(hours=n) for n in range(40)]
-    rows = [[f"{t:{spelling}}", f"{10 + n / 8}".replace(".", "," if separator == ";" else ".")] for n, t in enumerate(times)]
+    rows = [
+        [f"{t:{spelling}}", f"{10 + n / 8}".replace(".", "," if separator == ";" else ".")] for n, t in enumerate(times)
+    ]
     rows = random.choice([rows, rows[::-1], rows + rows[5:9]])
     path = tmp_path_factory.mktemp("saved") / "file.csv"
     text = title + "".join(separator.join(row) + "\n" for row in [[case("Time"), case("Temperature")], *rows])
@@ -119,7 +138,9 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path_factory, separ
 
 
 def test_joined_exports_may_change_their_column_order(read):
-    text = "Time,Temp,pH\n2021-06-15 12:00,20,8\nTime,Temp,pH\n2021-06-15 13:00,21,8\nTime,pH,Temp\n2021-06-15 14:00,7,9\n"
+    text = (
+        "Time,Temp,pH\n2021-06-15 12:00,20,8\nTime,Temp,pH\n2021-06-15 13:00,21,8\nTime,pH,Temp\n2021-06-15 14:00,7,9\n"
+    )
     assert [row["temperature"] for row in read(text).values()] == [20, 21, 9]
 
 
@@ -145,11 +166,12 @@ def test_lookalikes_are_not_taken(header):
         (["time,DO (mg/L)\n2021-06-15 12:00,95\n2021-06-15 13:00,96\n"], {}, "contradict"),
         (["time,DO (%)\n2021-06-15 12:00,7.5\n2021-06-15 13:00,7.6\n"], {}, "look like mg/L"),
         (["site,time,temp\na,2021-06-15 12:00,20\n", "site,time,temp\nb,2021-06-16 12:00,20\n"], {}, "different stations.*--station"),
-        ([f"time,temp\n" + "".join(f"2021-06-15 {h}:00,{t}\n" for h in range(20)) for t in (20, 25)], {}, "different stations"),
+        (["time,temp\n" + "".join(f"2021-06-15 {h}:00,{t}\n" for h in range(20)) for t in (20, 25)], {}, "different stations"),
         ([FORMS["cdmo"][0]], {"tz": "America/New_York"}, "--tz=-05:00"),
         (["time,temp\n" + "2021-06-15 12:00,20,5\n" * 9], {}, "semicolons"),
         (["time,wind\n2021-06-15 12:00,20\n"], {}, "--column"),
         (["time,temp\n2021-06-15 12:00,20\n"], {"named": {"ph": "acid"}}, "no such column"),
+        (['time,SpCond (uS/cm)\n2021-06-15 12:00,"32,493"\n'], {}, "thousands or decimals"),
         ([""], {}, "no header"),
         (["time,temp\n"], {}, "no header"),
         ([b"\x1f\x8b\x08broken"], {}, "damaged"),
@@ -167,7 +189,10 @@ def test_the_options_settle_it(read):
 
 
 def test_depth_is_never_spliced_onto_level(read):
-    found = read("time,Depth,Level\n2021-06-15 12:00,2,\n", "time,Depth,Level\n2021-06-15 13:00,,0.1\n2021-06-15 14:00,,0.2\n")
+    found = read(
+        "time,Depth,Level\n2021-06-15 12:00,2,\n",
+        "time,Depth,Level\n2021-06-15 13:00,,0.1\n2021-06-15 14:00,,0.2\n",
+    )
     assert [row["tide"] for row in found.values()] == [0.1, 0.2]
 
 
@@ -188,14 +213,19 @@ def test_field_report_10_across_a_change_of_the_clocks(read, start, step):
 def test_field_report_10_an_offset_is_applied_once_and_the_future_is_refused(read):
     with pytest.raises(UserError, match="--tz"):
         read("time,temp\n2019-09-10T14:10:00,20\n", tz=None)
-    assert list(read("time,temp\n2019-09-10T14:10:00Z,20\n2019-09-10T14:10:00-08:00,20\n", tz="-08:00")) == ["2019-09-10T14", "2019-09-10T22"]
+    assert list(read("time,temp\n2019-09-10T14:10:00Z,20\n2019-09-10T14:10:00-08:00,20\n", tz="-08:00")) == [
+        "2019-09-10T14",
+        "2019-09-10T22",
+    ]
     with pytest.raises(UserError, match="future"):
         read(f"time,temp\n2019-09-10T14:10:00,20\n{datetime.now(UTC):%FT%T},20\n", tz="-08:00")
 
 
 def test_stray_years_cost_no_memory(tmp_path):
     days = "".join(f"2021-06-{day}T12:00:00Z,20\n" for day in range(10, 30))
-    (tmp_path / "a.csv").write_text(f"time,temp\n1970-01-01T00:00:00Z,1\n1980-01-06T00:00:00Z,1\n{days}2099-01-01T00:00:00Z,2\n")
+    (tmp_path / "a.csv").write_text(
+        f"time,temp\n1970-01-01T00:00:00Z,1\n1980-01-06T00:00:00Z,1\n{days}2099-01-01T00:00:00Z,2\n"
+    )
     record = read_record([tmp_path / "a.csv"], ReadOptions(), print)
     assert len(record.hours) == 21 and record.dropped == {"rows dated in the future or in 1970": 2}
     assert len(windows_of(record, None).values) < 700
@@ -234,7 +264,14 @@ def test_clean_says_what_it_understood_and_never_overwrites_its_input(tmp_path):
     source.write_text(FORMS["cdmo"][0])
     said = reefcast("clean", source, "--tz=-05:00", "--out", out)
     assert out.read_text() == "time,temperature,tide\n2021-06-15T17:00:00Z,20.5,1.2\n"
-    assert all(words in said for words in ("temperature: Temp (°C)", "UTC-05:00, from --tz", "1 values rejected by the file's flags"))
+    assert all(
+        words in said
+        for words in (
+            "temperature: Temp (°C)",
+            "UTC-05:00, from --tz",
+            "1 values rejected by the file's flags",
+        )
+    )
     assert "also an input" in reefcast("clean", source, "--tz=-05:00", "--out", source, ok=False)
     assert "No such file" in reefcast("clean", tmp_path / "absent.csv", "--out", out, ok=False)
 

@@ -46,7 +46,13 @@ def test_field_report_4_a_cut_or_malformed_page_is_no_data(page):
 
 @pytest.mark.parametrize(
     ("reply", "count", "values"),
-    [(b"7.82", 1, [7.82]), (b"7.82,96.1", 2, [7.82, 96.1]), (b"7.82", 2, None), (b"no output", 1, None), (b"0.00,0( &", 2, None)],
+    [
+        (b"7.82", 1, [7.82]),
+        (b"7.82,96.1", 2, [7.82, 96.1]),
+        (b"7.82", 2, None),
+        (b"no output", 1, None),
+        (b"0.00,0( &", 2, None),
+    ],
 )
 def test_field_report_5_ezo_replies(reply, count, values):
     assert ezo.parse_reading(reply, count) == values
@@ -63,7 +69,9 @@ def test_modbus_frames_and_captured_words():
 
 def test_field_report_7_an_echo_is_no_reply():
     stream = READ_SLOT_0 + SLOT_0
-    assert [rtu.parse_reply(stream[:n], READ_SLOT_0, True) for n in range(len(stream) + 1)] == [None] * len(stream) + [[0xCCCD, 0x41AA]]
+    assert [rtu.parse_reply(stream[:n], READ_SLOT_0, True) for n in range(len(stream) + 1)] == [None] * len(stream) + [
+        [0xCCCD, 0x41AA]
+    ]
     write = bytes.fromhex("01 06 00 01 00 01 19 CA")
     assert rtu.parse_reply(write, write, echoes=True) is None
     assert rtu.parse_reply(write + write, write, echoes=True) == rtu.parse_reply(write, write, echoes=False) == []
@@ -106,7 +114,11 @@ def test_gps_time_needs_a_valid_and_recent_fix():
 def test_the_published_sea_bird_line():
     names = ["temperature", "conductivity", "depth", "skip", "skip"]
     text = b"24.8339,  0.97795,   -9.262, 07 Jan 2000, 04:51:39"
-    assert line.parse_line(text, ",", names) == {"temperature": 24.8339, "conductivity": 0.97795, "depth": -9.262}
+    assert line.parse_line(text, ",", names) == {
+        "temperature": 24.8339,
+        "conductivity": 0.97795,
+        "depth": -9.262,
+    }
     assert line.parse_line(text[9:], ",", names) is None
 
 

@@ -38,7 +38,10 @@ def test_oxygen_solubility_agrees_with_gsw():
 
 def test_salinity_agrees_with_gsw():
     conductivity, temperature = np.meshgrid(np.linspace(0.1, 60, 80), np.linspace(0, 35, 8))
-    expected, found = gsw.SP_from_C(conductivity, temperature, 0), practical_salinity(conductivity, temperature)
+    expected, found = (
+        gsw.SP_from_C(conductivity, temperature, 0),
+        practical_salinity(conductivity, temperature),
+    )
     np.testing.assert_allclose(found[expected > 2], expected[expected > 2], atol=1e-6)
     np.testing.assert_allclose(found, expected, atol=0.02)
     assert salinity_from_specific(53.087, nan) == pytest.approx(35, abs=0.03)
@@ -103,7 +106,12 @@ def test_field_report_16_gaps_confuse_no_check():
 @pytest.mark.filterwarnings("error")
 def test_field_report_17_repeated_and_disordered_times():
     assert checked(TEMPERATURE, [20, 20.1, 20.2], times_h=[1, 1, 2])[0] == [2, 1, 1]
-    assert through_the_buoy([(3600, {"temperature": 20}), (3600, {"temperature": 21}), (3540, {"temperature": 22})])[1].window(1)[0][-1, 0] == 20
+    assert (
+        through_the_buoy([(3600, {"temperature": 20}), (3600, {"temperature": 21}), (3540, {"temperature": 22})])[
+            1
+        ].window(1)[0][-1, 0]
+        == 20
+    )
 
 
 def through_the_buoy(samples, columns=None, **settings):
@@ -119,7 +127,10 @@ def through_the_buoy(samples, columns=None, **settings):
 @given(st.integers(0, 10**6))
 def test_the_buoy_and_the_trainer_flag_alike_and_causally(seed):
     rng = np.random.default_rng(seed)
-    values, times = estuary(START + np.arange(40), 0), 3600.0 * np.cumsum(rng.choice([1, 1, 1, 1, 1, 2, 4, 11], 40))
+    values, times = (
+        estuary(START + np.arange(40), 0),
+        3600.0 * np.cumsum(rng.choice([1, 1, 1, 1, 1, 2, 4, 11], 40)),
+    )
     values[rng.random(values.shape) < 0.1] = nan
     values += 30 * (rng.random(values.shape) < 0.03)
     for variable in (SALINITY, DO_MGL):
@@ -135,9 +146,19 @@ def test_units_calibration_and_derivation():
     ]  # fmt: skip
     raw = {"temperature": 68.9, "conductivity": 4, "do_percent": 50, "depth": 10, "tide": 10, "turbidity": 3}
     values = through_the_buoy([(0, raw), (3600, raw | {"tide": 11})], columns, fixed_to_bed=True)[0][1]
-    expected = {"temperature": 20, "salinity": 28.605, "do_mgl": 3.84, "tide": 3.3528, "vertical_velocity": 0.3048 / 3600}
+    expected = {
+        "temperature": 20,
+        "salinity": 28.605,
+        "do_mgl": 3.84,
+        "tide": 3.3528,
+        "vertical_velocity": 0.3048 / 3600,
+    }
     assert {name: values[name].value for name in expected} == pytest.approx(expected, rel=1e-3)
-    assert {name for name, value in values.items() if value.derived} == {"salinity", "do_mgl", "vertical_velocity"}
+    assert {name for name, value in values.items() if value.derived} == {
+        "salinity",
+        "do_mgl",
+        "vertical_velocity",
+    }
     assert (values["turbidity"].unit, values["turbidity"].flag) == ("FNU", 2)
     floating = through_the_buoy([(0, raw)], columns)[0][0]
     assert "depth" in floating and "tide" not in floating
@@ -149,4 +170,8 @@ def test_the_hourly_value_is_the_nearest_good_reading_and_a_tie_goes_to_the_earl
     values = np.where(np.array(sorted(readings))[:, 1], times, nan)
     for hour, found in enumerate(hourly_values(times, values[:, None], np.arange(12))[:, 0]):
         near = [t for t in values if abs(t - 3600 * hour) <= 1800]
-        assert (found == min(near, key=lambda t: (abs(t - 3600 * hour), t)) and hour in hours_near(times)) if near else np.isnan(found)
+        assert (
+            (found == min(near, key=lambda t: (abs(t - 3600 * hour), t)) and hour in hours_near(times))
+            if near
+            else np.isnan(found)
+        )

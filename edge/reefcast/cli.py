@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -29,14 +30,18 @@ class Commands:
 def _add_buoy_commands(commands: Commands) -> None:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         parser = commands.add(name, summary, f"reefcast.commands.{name}:main")
-        default = "reefcast.toml" if Path("reefcast.toml").exists() or not DEFAULT_CONFIG.parent.is_dir() else DEFAULT_CONFIG
+        default = (
+            "reefcast.toml" if Path("reefcast.toml").exists() or not DEFAULT_CONFIG.parent.is_dir() else DEFAULT_CONFIG
+        )
         parser.add_argument("--config", type=Path, default=Path(default), help="default: %(default)s")
         return parser
 
     add("init", "write a commented configuration").add_argument("--driver", default="exo", help="default: exo")
     add("probe", "check the configuration, each instrument and the broker")
     add("run", "measure, forecast and publish").add_argument(
-        "--once", action="store_true", help="take one sample, deliver and exit, for buoys that wake on a timer"
+        "--once",
+        action="store_true",
+        help="take one sample, deliver and exit, for buoys that wake on a timer",
     )
     add("status", "show the buoy's health").add_argument(
         "--check", action="store_true", help="fail unless the daemon is running and making progress"
@@ -63,6 +68,8 @@ def main() -> None:
     for plugin in entry_points(group="reefcast.commands"):
         plugin.load()(commands)
     arguments = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that has no degree sign
     logging.basicConfig(format="%(levelname)s %(message)s")
     logging.getLogger("reefcast").setLevel(logging.INFO)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads cost the buoy memory, and fight the trainer's
@@ -72,7 +79,9 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if not arguments.extra:
             raise
-        sys.exit(f"reefcast: this command needs {error.name}. In reefcast's folder, run: pip install '.[{arguments.extra}]'")
+        sys.exit(
+            f"reefcast: this command needs {error.name}. In reefcast's folder, run: pip install '.[{arguments.extra}]'"
+        )
     except UserError as error:
         sys.exit(f"reefcast: {error}")
     except OSError as error:

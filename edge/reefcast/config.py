@@ -34,7 +34,10 @@ class Mqtt(Settings, frozen=True, kw_only=True):
         if (self.ca_file or self.cert_file or self.key_file) and not self.tls:
             raise ValueError("certificates are given, so set `tls = true`")
         if self.username and not (self.tls or self.allow_cleartext_password or _is_loopback(self.host)):
-            raise ValueError(f"the password would cross the network to {self.host} in clear; set `tls = true`, or `allow_cleartext_password = true`")
+            raise ValueError(
+                f"the password would cross the network to {self.host} in clear; "
+                "set `tls = true`, or `allow_cleartext_password = true`"
+            )
         if self.password_file and not self.username:
             raise ValueError("`password_file` needs a `username`")
 
@@ -50,9 +53,9 @@ class Mqtt(Settings, frozen=True, kw_only=True):
 
 
 class Alerts(Settings, frozen=True, kw_only=True):
-    presets: list[str] = []  # noqa: RUF012
-    rule: list[Rule] = []  # noqa: RUF012
-    off: list[str] = []  # noqa: RUF012
+    presets: list[str] = []
+    rule: list[Rule] = []
+    off: list[str] = []
     max_monthly_mean: Annotated[float, Meta(ge=15, le=36)] | None = None
 
     def __post_init__(self) -> None:

@@ -114,7 +114,7 @@ class Threshold(Struct):
 
 
 class AlertSet(Message, kw_only=True):
-    """Every active alert. Within a `series`, which lasts as long as the buoy's database, the highest `sequence` is current."""
+    """Every active alert. The highest `sequence` of a `series` is current; a new database starts a new series."""
 
     kind = "alert"
     series: str

@@ -18,13 +18,22 @@ def _raised(report: AlertSet, alert: Alert) -> Notice:
     if alert.risk:
         risk = alert.risk
         expected = f", expected {_local(risk.expected_at)}" if risk.expected_at and report.time_trusted else ""
-        text += f" {risk.probability:.0%} chance within 24 hours{expected}; worst about {risk.worst:g} {UNITS.get(risk.variable, '')}."
-    return Notice(f"{report.buoy}: {alert.name}", f"{text} {_when(report)}", "urgent" if alert.severity == "alarm" else "high")
+        text += f" {risk.probability:.0%} chance within 24 hours{expected};"
+        text += f" worst about {risk.worst:g} {UNITS.get(risk.variable, '')}."
+    return Notice(
+        f"{report.buoy}: {alert.name}",
+        f"{text} {_when(report)}",
+        "urgent" if alert.severity == "alarm" else "high",
+    )
 
 
 def _when(report: AlertSet) -> str:
     # Every notice carries its time, since the webhook may only get through much later.
-    return f"Reported {_local(report.time)}." if report.time_trusted else "The buoy's clock is not set, so this may be old."
+    return (
+        f"Reported {_local(report.time)}."
+        if report.time_trusted
+        else "The buoy's clock is not set, so this may be old."
+    )
 
 
 class Announcer:
@@ -38,12 +47,18 @@ class Announcer:
         if not current or (report.series == told.series and report.sequence <= told.sequence):
             return
         active = {alert.name: alert for alert in report.active}
-        new = [alert for name, alert in active.items() if name not in told.alerts or told.alerts[name].since != alert.since]
+        new = [
+            alert for name, alert in active.items() if name not in told.alerts or told.alerts[name].since != alert.since
+        ]
         gone = [alert for name, alert in told.alerts.items() if name not in active]
         # A buoy that has lost its database has forgotten its alerts, which is not the same as their clearing.
-        word = "Cleared" if report.series == told.series else "No longer reported, after the buoy's database was replaced"
+        word = (
+            "Cleared" if report.series == told.series else "No longer reported, after the buoy's database was replaced"
+        )
         notices = [_raised(report, alert) for alert in new]
-        notices += [Notice(f"{report.buoy}: {a.name} ended", f"{word}: {a.message}. {_when(report)}", "default") for a in gone]
+        notices += [
+            Notice(f"{report.buoy}: {a.name} ended", f"{word}: {a.message}. {_when(report)}", "default") for a in gone
+        ]
         told.series, told.sequence, told.alerts = report.series, report.sequence, active
         if notices:
             self._archive.announce(report.buoy, told, notices)

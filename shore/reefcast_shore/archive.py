@@ -63,7 +63,8 @@ class Archive:
         row = observation.buoy, observation.reading_id, observation.revision, observation.time.timestamp()
         with self._lock, self._database:
             self._database.execute(
-                "INSERT INTO observations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET revision = excluded.revision, "
+                "INSERT INTO observations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET revision = "
+                "excluded.revision, "
                 "utc_s = excluded.utc_s, payload = excluded.payload WHERE excluded.revision > revision",
                 [*row, msgspec.json.encode(observation)],
             )
@@ -83,7 +84,10 @@ class Archive:
         with self._lock, self._database:
             self._database.execute("REPLACE INTO announced VALUES (?, ?)", [buoy, msgspec.json.encode(announced)])
             self._database.executemany("INSERT INTO notices VALUES (NULL, ?, ?, ?)", notices)
-            self._database.execute("DELETE FROM notices WHERE sequence <= (SELECT max(sequence) FROM notices) - ?", [_MOST_NOTICES])
+            self._database.execute(
+                "DELETE FROM notices WHERE sequence <= (SELECT max(sequence) FROM notices) - ?",
+                [_MOST_NOTICES],
+            )
 
     def next_notice(self) -> tuple[int, Notice] | None:
         with self._lock:

@@ -22,7 +22,10 @@ def export(config: WatchConfig, buoy: str, out: Path | None) -> None:
     archive = Archive(Path(config.state))
     hours, values = hourly_record((o.time.timestamp(), o.values) for o in archive.observations(buoy) if o.time_trusted)
     if not len(hours):
-        raise UserError(f"{config.state} has no reading with a trusted time from {buoy!r}; its buoys are: {', '.join(archive.announced()) or 'none'}")
+        raise UserError(
+            f"{config.state} has no reading with a trusted time from {buoy!r}; "
+            f"its buoys are: {', '.join(archive.announced()) or 'none'}"
+        )
     write_plain_csv(out, hours, values)
     print(f"Wrote {out}")
 
@@ -40,6 +43,10 @@ def main(arguments: Namespace) -> None:
         logging.getLogger("reefcast_shore").setLevel(logging.INFO)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         with watching(config, time.time) as (address, subscriber):
-            print(f"The fleet is at {address}" + ("" if config.webhook else " (no webhook is set, so nobody will be woken)"), flush=True)
+            print(
+                f"The fleet is at {address}"
+                + ("" if config.webhook else " (no webhook is set, so nobody will be woken)"),
+                flush=True,
+            )
             subscriber.join()
             raise UserError("the subscriber stopped unexpectedly; start it again")

@@ -55,7 +55,9 @@ class Fleet:
         try:
             if len(payload) > MOST_BYTES or not BUOY_NAME.fullmatch(name):
                 raise ValueError
-            message = None if kind == "status" and payload in (b"online", b"offline") else _DECODERS[kind].decode(payload)
+            message = (
+                None if kind == "status" and payload in (b"online", b"offline") else _DECODERS[kind].decode(payload)
+            )
             if (message and message.buoy != name) or (name not in self.buoys and len(self.buoys) >= _MOST_BUOYS):
                 raise ValueError
         except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
@@ -88,10 +90,23 @@ class Fleet:
         now_s, rows = self.now_s(), []
         for buoy in list(self.buoys.values()):
             sensors, outlook = (buoy.health.sensors, buoy.health.outlook) if buoy.health else ({}, {})
-            latest = {name: s.latest.good for name in ("do_mgl", "temperature", "salinity") if (s := sensors.get(name)) and s.latest}
+            latest = {
+                name: s.latest.good
+                for name in ("do_mgl", "temperature", "salinity")
+                if (s := sensors.get(name)) and s.latest
+            }
             lowest = outlook.get("do_mgl", (None,))[0]
             state = buoy.state(now_s)
-            row = {"name": buoy.name, "state": state, "heard_s": buoy.heard_s, "silent": buoy.silent(now_s), "latest": latest}
-            row |= {"lowest_oxygen": lowest, "alerts": [alert.message for alert in buoy.alert.active] if buoy.alert else []}
+            row: dict[str, object] = {
+                "name": buoy.name,
+                "state": state,
+                "heard_s": buoy.heard_s,
+                "silent": buoy.silent(now_s),
+                "latest": latest,
+            }
+            row |= {
+                "lowest_oxygen": lowest,
+                "alerts": [alert.message for alert in buoy.alert.active] if buoy.alert else [],
+            }
             rows.append(((_ORDER.index(state), 99 if lowest is None else lowest, buoy.name), row))
-        return [dict(row) for _, row in sorted(rows, key=lambda keyed: keyed[0])]
+        return [row for _, row in sorted(rows, key=lambda keyed: keyed[0])]

@@ -19,7 +19,9 @@ _FILES = {"/": ("index.html", "text/html"), "/style.css": ("style.css", "text/cs
 _FILES |= {f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("app", "chart", "format")}
 
 
-def make_server(address: tuple[str, int], fleet: Fleet, archive: Archive, problems: Callable[[], list[str]]) -> ThreadingHTTPServer:
+def make_server(
+    address: tuple[str, int], fleet: Fleet, archive: Archive, problems: Callable[[], list[str]]
+) -> ThreadingHTTPServer:
     def api(path: str) -> dict[str, object] | None:
         now_s = fleet.now_s()
         common = {"now_s": now_s, "problems": problems(), "ignored": fleet.ignored}
@@ -28,7 +30,12 @@ def make_server(address: tuple[str, int], fleet: Fleet, archive: Archive, proble
         if buoy := fleet.buoys.get(path.removeprefix("/api/buoy/")):
             since_s = (buoy.observation.time.timestamp() if buoy.observation else now_s) - WINDOW * HOUR_S
             observations = list(archive.observations(buoy.name, since_s))
-            return common | {"buoy": buoy, "state": buoy.state(now_s), "silent": buoy.silent(now_s), "observations": observations}
+            return common | {
+                "buoy": buoy,
+                "state": buoy.state(now_s),
+                "silent": buoy.silent(now_s),
+                "observations": observations,
+            }
         return None
 
     class Handler(BaseHTTPRequestHandler):
@@ -62,4 +69,6 @@ def make_server(address: tuple[str, int], fleet: Fleet, archive: Archive, proble
     try:
         return ThreadingHTTPServer(address, Handler)
     except OSError as error:
-        raise UserError(f"cannot serve on {address[0]}:{address[1]} ({error.strerror}); set another `port` or `listen`") from error
+        raise UserError(
+            f"cannot serve on {address[0]}:{address[1]} ({error.strerror}); set another `port` or `listen`"
+        ) from error

@@ -23,7 +23,7 @@ class WatchConfig(Settings, frozen=True, kw_only=True):
     state: str = "watch-state"
     listen: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
-    retired: list[str] = []  # noqa: RUF012  # buoys that are no longer expected
+    retired: list[str] = []  # buoys that are no longer expected
     mqtt: Mqtt = Mqtt()
     webhook: Webhook | None = None
 
@@ -35,4 +35,6 @@ def load_watch_config(path: Path | None) -> WatchConfig:
     hook = config.webhook
     if hook and hook.token_file:
         hook = msgspec.structs.replace(hook, token_file=str(folder / hook.token_file))
-    return msgspec.structs.replace(config, state=str(folder / config.state), mqtt=config.mqtt.relative_to(folder), webhook=hook)
+    return msgspec.structs.replace(
+        config, state=str(folder / config.state), mqtt=config.mqtt.relative_to(folder), webhook=hook
+    )

@@ -23,7 +23,9 @@ _FETCHED_AT_ONCE = 20
 
 
 class Subscriber(threading.Thread):
-    def __init__(self, settings: Mqtt, fleet: Fleet, archive: Archive, stopping: threading.Event, persistent: bool) -> None:
+    def __init__(
+        self, settings: Mqtt, fleet: Fleet, archive: Archive, stopping: threading.Event, persistent: bool
+    ) -> None:
         super().__init__(daemon=True)
         self._settings, self._fleet, self._archive, self._stopping = settings, fleet, archive, stopping
         self._announcer, self._persistent = Announcer(archive), persistent
@@ -69,7 +71,11 @@ class Subscriber(threading.Thread):
     def _fetch_retained(self, client: paho.Client) -> None:
         """A broker drops what overflows a client's queue (1000 in Mosquitto), as a large fleet's retained
         messages do. So ask for them again, a few buoys at a time."""
-        lacking = (b.name for b in self._fleet.buoys.values() if b.name not in self._fetched and not (b.health and b.alert and b.forecast))
+        lacking = (
+            b.name
+            for b in self._fleet.buoys.values()
+            if b.name not in self._fetched and not (b.health and b.alert and b.forecast)
+        )
         if not self._fetching and (names := list(islice(lacking, _FETCHED_AT_ONCE))):
             self._fetched.update(names)
             self._fetching, filters = True, [topic(name, "+") for name in names]
@@ -77,7 +83,7 @@ class Subscriber(threading.Thread):
             client.unsubscribe(filters)
 
     def _receive(self, received: paho.MQTTMessage) -> None:
-        message = self._fleet.receive(received.topic, received.payload, received.retain)
+        message = self._fleet.receive(received.topic, bytes(received.payload), received.retain)
         if message and time.monotonic() < self._connected_at + _LONGEST_CATCH_UP_S:
             self._settled_at = max(self._settled_at, time.monotonic() + 1)
         if isinstance(message, Observation):

@@ -25,10 +25,17 @@ def post(hook: Webhook, notice: Notice) -> None:
         if hook.token_file:
             headers["Authorization"] = f"Bearer {''.join(Path(hook.token_file).read_text('utf-8-sig').split())}"
         with closing(kind(url.hostname or "", url.port, timeout=15)) as connection:
-            connection.request("POST", (url.path or "/") + f"?{url.query}" * bool(url.query), notice.text[:1000].encode(), headers)
+            connection.request(
+                "POST",
+                (url.path or "/") + f"?{url.query}" * bool(url.query),
+                notice.text[:1000].encode(),
+                headers,
+            )
             status = connection.getresponse().status
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise UserError(f"cannot post to the webhook at {url.hostname} ({error}); check `url` and the network") from error
+        raise UserError(
+            f"cannot post to the webhook at {url.hostname} ({error}); check `url` and the network"
+        ) from error
     if status >= 300:
         raise UserError(f"the webhook at {url.hostname} answered {status}; check `url` and `token_file`")
 

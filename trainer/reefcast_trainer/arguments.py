@@ -26,7 +26,11 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading files")
     group.add_argument("--tz", metavar="ZONE", help="for files that name none: America/New_York, or --tz=-05:00")
     group.add_argument(
-        "--column", action="append", default=[], metavar="VARIABLE=HEADER[:UNIT]", help="HEADER `none` leaves it out"
+        "--column",
+        action="append",
+        default=[],
+        metavar="VARIABLE=HEADER[:UNIT]",
+        help="HEADER `none` leaves it out",
     )
     group.add_argument("--date-order", choices=["mdy", "dmy", "ymd"], help="for dates like 01/02/2024")
     group.add_argument("--station", action="append", default=[], metavar="NAME", help="keep only this station's rows")

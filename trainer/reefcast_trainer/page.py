@@ -21,7 +21,9 @@ class Page:
         self._blocks += [("heading", heading), ("text", text)]
 
     def table(self, table: pd.DataFrame) -> None:
-        self._blocks.append(("table", table.to_html(float_format="{:.4g}".format, na_rep="", border=0, index_names=False)))
+        self._blocks.append(
+            ("table", table.to_html(float_format="{:.4g}".format, na_rep="", border=0, index_names=False))
+        )
 
     def figure(self, figure: Figure, caption: str) -> None:
         image = io.BytesIO()

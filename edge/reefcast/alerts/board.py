@@ -49,7 +49,9 @@ def observed(rules: Sequence[Rule], series: Series, now: datetime) -> Iterator[V
             yield rule.name, None
 
 
-def forecast(rules: Sequence[Rule], risks: Mapping[str, Risk], active: Mapping[str, Alert], now: datetime) -> Iterator[Verdict]:
+def forecast(
+    rules: Sequence[Rule], risks: Mapping[str, Risk], active: Mapping[str, Alert], now: datetime
+) -> Iterator[Verdict]:
     for rule in rules:
         if risk := risks.get(rule.name):
             name = f"{rule.name}:forecast"
@@ -67,7 +69,10 @@ def sensors(instruments: Sequence[Serial], ring: Ring, started_s: float, now: da
         yield from ((f"silent:{name}", None) for name in [*working, *[instrument.name] * bool(working)])
         for name in [instrument.name] if silent and not working else silent:
             severity: Severity = "alarm" if name.startswith("do_") or not working else "watch"
-            yield f"silent:{name}", Alert(f"silent:{name}", "sensor", severity, f"No usable reading from {name} for 3 hours", now)
+            yield (
+                f"silent:{name}",
+                Alert(f"silent:{name}", "sensor", severity, f"No usable reading from {name} for 3 hours", now),
+            )
     oxygen = [ring.latest[name] for name in ("do_mgl", "do_percent") if name in ring.latest]
     if any("sensor_fault_or_anoxia" in value.reasons for value in oxygen):
         message = "Oxygen fell straight to 0.0: sensor fault or anoxia. Someone should look now"

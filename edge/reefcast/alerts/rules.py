@@ -51,8 +51,7 @@ class Rule(Settings, frozen=True, kw_only=True):
     def fires(self, series: Series) -> Array:
         """At each hour from `hours` on: have all conditions held for that long?"""
         holding = np.logical_and.reduce([c.holds(series[c.variable]) for c in self.when])
-        fired: Array = sliding_window_view(holding, self.hours, axis=-1).all(axis=-1)
-        return fired
+        return np.asarray(sliding_window_view(holding, self.hours, axis=-1).all(axis=-1))
 
     def recovered(self, series: Series) -> bool:
         """Only a real value on the safe side of the hysteresis counts."""

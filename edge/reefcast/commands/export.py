@@ -26,7 +26,9 @@ def main(arguments: Namespace) -> None:
         else:
             hours, values = hourly_record((r.stamp.utc_s, r.values) for r in queries.readings(database, "trusted"))
             if not len(hours):
-                raise UserError("no reading has a trusted time; --raw exports them all. The buoy needs NTP, GPS or `rtc = true`")
+                raise UserError(
+                    "no reading has a trusted time; --raw exports them all. The buoy needs NTP, GPS or `rtc = true`"
+                )
             write_plain_csv(arguments.out, hours, values)
     print(f"Wrote {arguments.out}")
 

@@ -24,7 +24,9 @@ def variable_table(manifest: Manifest) -> str:
     for name, trained in manifest.variables.items():
         model, naive = (np.nan if error is None else error for error in (trained.rmse, trained.naive_rmse))
         weights = ", ".join(f"{part} {weight:.2f}" for part, weight in trained.weights.items())
-        lines.append(f"{name:<19}{trained.unit:<6}{model:>9.3g}{naive:>9.3g}{model / (naive or np.nan):>7.2f}  {weights}")
+        lines.append(
+            f"{name:<19}{trained.unit:<6}{model:>9.3g}{naive:>9.3g}{model / (naive or np.nan):>7.2f}  {weights}"
+        )
     return "\n".join(lines)
 
 

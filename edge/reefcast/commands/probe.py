@@ -16,7 +16,7 @@ from reefcast.quality.assess import assess
 from reefcast.quality.ring import Ring
 from reefcast.reading import Reading, Stamp
 from reefcast.sensors.bus import Bus
-from reefcast.sensors.settings import Serial
+from reefcast.sensors.settings import AquaTroll, ExoModbus, Modbus, Serial
 from reefcast.uplink.connection import BrokerError, connect, new_client
 
 
@@ -26,7 +26,9 @@ def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp)
         sample = bus.sample(instrument, ring.water(now.utc_s), now.monotonic_s)
         for direction, pieces in groupby(bus.port.transcript if bus.port else [], lambda piece: piece[0]):
             data = b"".join(piece[1] for piece in pieces)[:300]
-            print(f"  {direction:<9}{data.hex(' ') if 'modbus' in instrument.driver or 'troll' in instrument.driver else repr(data)[1:]}")
+            print(
+            binary = isinstance(instrument, Modbus | ExoModbus | AquaTroll)
+            print(f"  {direction:<9}{data.hex(' ') if binary else repr(data)[1:]}")
     if sample.error:
         return [f"{instrument.name} {sample.error}"]
     measured = {channel.name for each in config.instrument for channel in each.channels}
@@ -34,9 +36,14 @@ def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp)
     ring.add(Reading(new_id(), now, instrument.name, values))
     for name, value in values.items():
         reasons = ", ".join(reason for reason in value.reasons if reason != "uncompared")
-        print(f"  {name:<21}{'-' if value.value is None else value.value} {value.unit}  {'derived ' * value.derived}{reasons}")
+        print(
+            f"  {name:<21}{'-' if value.value is None else value.value} {value.unit}  "
+            f"{'derived ' * value.derived}{reasons}"
+        )
         if value.good is None and not value.derived:
-            problems.append(f"{name} is {reasons or 'missing'}; check the sensor, and its `source` and `unit` in `channels`")
+            problems.append(
+                f"{name} is {reasons or 'missing'}; check the sensor, and its `source` and `unit` in `channels`"
+            )
     if getattr(instrument, "gps_time", False) and not sample.gps_fix:
         problems.append(f"{instrument.name} has no GPS fix; give its antenna a view of the sky")
     return problems

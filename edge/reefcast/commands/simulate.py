@@ -22,8 +22,15 @@ def main(arguments: Namespace) -> None:
     variables = replayed(hours, estuary(hours, seed=0), time.time)
 
     def water() -> dict[str, float]:
-        now = variables()
-        return now | {"depth": now["tide"], "battery": 12.6, "turbidity": 4.0, "specific_conductance": 1.6 * now["salinity"]}
+        now = dict(variables())
+        specific = 1.6 * now["salinity"]  # near enough, in mS/cm
+        actual = specific * (1 + 0.0191 * (now["temperature"] - 25))
+        return now | {
+            "depth": now["tide"],
+            "battery": 12.6,
+            "specific_conductance": specific,
+            "conductivity": actual,
+        }
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with VirtualPort(arguments.link, VIRTUAL[arguments.driver](settings, water)):

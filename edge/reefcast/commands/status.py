@@ -17,15 +17,26 @@ def describe(health: Health) -> Iterator[tuple[str, str]]:
     yield "as of", f"{health.time:%Y-%m-%d %H:%M} UTC (clock: {health.clock})"
     for name, sensor in health.sensors.items():
         latest = sensor.latest
-        value = f"{latest.value:g} {latest.unit}, flag {latest.flag}" if latest and latest.value is not None else "no value"
+        value = (
+            f"{latest.value:g} {latest.unit}, flag {latest.flag}" if latest and latest.value is not None else "no value"
+        )
         age = "none in 48 h" if sensor.good_age_s is None else f"{sensor.good_age_s // 60} min before"
         notes = [*(latest.reasons if latest else ()), *filter(None, [sensor.error])]
         yield name, "; ".join([value, f"last good: {age}", *notes])
     yield "alerts", ", ".join(health.alerts) or "none active"
-    yield "model", "; ".join([health.model or "no forecast yet: it needs 12 hourly values", *health.model_warnings])
-    yield "error / naive", ", ".join(f"{name} {ratio}" for name, ratio in health.skill.items()) or "not scored yet"
+    yield (
+        "model",
+        "; ".join([health.model or "no forecast yet: it needs 12 hourly values", *health.model_warnings]),
+    )
+    yield (
+        "error / naive",
+        ", ".join(f"{name} {ratio}" for name, ratio in health.skill.items()) or "not scored yet",
+    )
     if coral := health.coral:
-        yield "coral", f"{coral.level}, HotSpot {coral.hotspot}, {coral.dhw} °C-weeks from {coral.days} of 84 days. {coral.note}"
+        yield (
+            "coral",
+            f"{coral.level}, HotSpot {coral.hotspot}, {coral.dhw} °C-weeks from {coral.days} of 84 days. {coral.note}",
+        )
     yield "uplink", health.uplink_error or "no error"
     yield "drops", ", ".join(f"{count} {kind}" for kind, count in health.drops.items()) or "none"
     days = "no visit logged" if health.days_since_service is None else f"{health.days_since_service} days ago"

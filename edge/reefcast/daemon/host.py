@@ -24,7 +24,9 @@ def sole_daemon(state_folder: Path) -> Iterator[None]:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             if not patience:
-                raise UserError(f"another reefcast is running on {state_folder}; stop it first, or give this one another `state`")
+                raise UserError(
+                    f"another reefcast is running on {state_folder}; stop it first, or give this one another `state`"
+                )
             time.sleep(0.05)
         yield
     finally:

@@ -78,6 +78,8 @@ class Daemon:
         if not same_times or (memory.closed_hour or 0) > now.utc_s / HOUR_S + 1:
             self._outlook.forget_hours()
         self._ring = Ring(store.recent(now, SPAN_S))
+        self._follow_service()
+        self._publish()
         log.info("%s started with %s time", config.buoy, self._timeline.source)
 
     def _loop(self, until_s: float) -> None:
@@ -150,17 +152,19 @@ class Daemon:
             self._ring.add(reading)
             self._courier.wake()
 
-    def _closable_hour(self, now: Stamp) -> int:
+    def _hour_to_close(self, now: Stamp) -> int | None:
         """An hour closes once no later reading could be nearer to its top, and at half past at the latest."""
         hour, past_s = divmod(now.utc_s + self._once * self._period_s / 2, HOUR_S)
+        if hour <= (self._outlook.memory.closed_hour or 0):
+            return None
         next_s = past_s + self._next_sample_s - now.monotonic_s
         good_at = [self._ring.last_good.get(name, (0.0,))[0] for name in self._measured if name in VARIABLES]
         settled = next_s > HALF_HOUR_S or all(abs(when - hour * HOUR_S) <= next_s for when in good_at)
-        return int(hour) - (past_s <= HALF_HOUR_S and (self._samplers.busy or not settled))
+        overdue = past_s > HALF_HOUR_S and not self._once
+        return int(hour) if overdue or (settled and not self._samplers.busy) else None
 
     def _close_hour(self, now: Stamp) -> None:
-        hour, closed = self._closable_hour(now), self._outlook.memory.closed_hour
-        if self._forecasting or (closed is not None and hour <= closed) or (self._once and self._samplers.busy):
+        if self._forecasting or (hour := self._hour_to_close(now)) is None:
             return
         window, flags = self._ring.window(hour)
         self._forecasting = True
@@ -178,7 +182,10 @@ class Daemon:
 
     def _announce(self, hour: int, window: Array, flags: Array, answer: Answer | None, closed_at: Stamp) -> None:
         self._forecasting, outlook, now = False, self._outlook, self._now()
-        if abs(closed_at.utc_s - closed_at.monotonic_s - self._timeline.offset_s) > 60 or closed_at.trusted != now.trusted:
+        if (
+            abs(closed_at.utc_s - closed_at.monotonic_s - self._timeline.offset_s) > 60
+            or closed_at.trusted != now.trusted
+        ):
             return  # the clock was corrected meanwhile, so the hour is closed again under its true label
         if answer and answer.model != outlook.memory.model:
             log.info("; ".join([f"forecasting with {answer.model}", *answer.warnings]))
@@ -194,7 +201,14 @@ class Daemon:
         config, now = self._config, self._now()
         sensors = sensors_of(config, self._ring, self._samplers.errors, now)
         health = health_of(
-            config, now, self._timeline.source, sensors, self._outlook, self._store, self._courier.error, self._in_service
+            config,
+            now,
+            self._timeline.source,
+            sensors,
+            self._outlook,
+            self._store,
+            self._courier.error,
+            self._in_service,
         )
         outgoing = [Outgoing.of(message) for message in (*messages, health)]
         units = {name: sensor.latest.unit for name, sensor in sensors.items() if sensor.latest}

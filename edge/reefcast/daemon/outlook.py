@@ -44,7 +44,9 @@ class Outlook:
         memory.alerts.forget_all_but(self._rules, config.instrument)
 
     def state(self) -> dict[str, object]:
-        return {"memory": self.memory} | {f"tracker:{name}": part.tobytes() for name, part in self.tracker.parts().items()}
+        return {"memory": self.memory} | {
+            f"tracker:{name}": part.tobytes() for name, part in self.tracker.parts().items()
+        }
 
     def forget_hours(self) -> None:
         """The labels of past hours no longer mean what they did."""
@@ -86,7 +88,13 @@ class Outlook:
         )
 
     def judge(
-        self, hour: int, ring: Ring, risks: dict[str, Risk], sampled: Sequence[Serial], started_s: float, now: Stamp
+        self,
+        hour: int,
+        ring: Ring,
+        risks: dict[str, Risk],
+        sampled: Sequence[Serial],
+        started_s: float,
+        now: Stamp,
     ) -> None:
         series = dict(zip(VARIABLES, ring.window(hour)[0].T)) | ring.other_channels(hour)
         if now.trusted and (stress := self.heat_stress(hour)) and stress.hotspot is not None:
@@ -112,4 +120,6 @@ class Outlook:
 
 def _variables(prediction: Prediction) -> dict[str, VariableForecast]:
     columns = np.array([prediction.value, *prediction.band()], float).round(DECIMALS).transpose(2, 0, 1)
-    return {VARIABLES[i]: VariableForecast(UNITS[VARIABLES[i]], *columns[i].tolist()) for i in present(prediction.value)}
+    return {
+        VARIABLES[i]: VariableForecast(UNITS[VARIABLES[i]], *columns[i].tolist()) for i in present(prediction.value)
+    }

@@ -66,6 +66,11 @@ class Samplers:
         name = sample.instrument.name
         del self._due[name], self._running[sample.instrument.port]
         if sample.error != self.errors.get(name):
-            log.log(logging.WARNING if sample.error else logging.INFO, "%s %s", name, sample.error or "answers again")
+            log.log(
+                logging.WARNING if sample.error else logging.INFO,
+                "%s %s",
+                name,
+                sample.error or "answers again",
+            )
         self.errors[name] = sample.error
         self._on_sample(sample)

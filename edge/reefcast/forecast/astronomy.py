@@ -55,4 +55,8 @@ def _waves(position: Position | None) -> tuple[Array, Array, Array]:
     columns = [[(1.0, 0.0, 0.0)], [(placed, 0.0, 0.0)]]
     columns += [[(a, speed, phase - lag) for a, speed, phase in cycle] for cycle in cycles for lag in (0, 90)]
     amplitudes, speeds, phases, owners = np.array([(*w, i) for i, waves in enumerate(columns) for w in waves]).T
-    return np.radians(speeds), np.radians(phases), amplitudes[:, None] * np.eye(len(columns))[owners.astype(int)]
+    return (
+        np.radians(speeds),
+        np.radians(phases),
+        amplitudes[:, None] * np.eye(len(columns))[owners.astype(int)],
+    )

@@ -88,7 +88,7 @@ class Bundle:
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         with self._archive() as archive, archive.open(name) as member:
-            if hashlib.file_digest(member, "sha256").hexdigest() != self.manifest.sha256[name]:  # type: ignore[arg-type]
+            if hashlib.file_digest(member, "sha256").hexdigest() != self.manifest.sha256[name]:  # type: ignore[call-overload]
                 raise ValueError(f"the checksum of {name} is wrong")
             member.seek(0)
             yield member

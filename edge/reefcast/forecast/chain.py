@@ -17,7 +17,9 @@ class Answer(NamedTuple):
     warnings: list[str]
 
 
-def best_answer(worker: Worker, state_folder: Path, window: Array, hour: int | None, position: Position | None) -> Answer:
+def best_answer(
+    worker: Worker, state_folder: Path, window: Array, hour: int | None, position: Position | None
+) -> Answer:
     site, failures = site_bundle(state_folder), []
     for name, path in [("site", site)] * site.exists() + [("general", GENERAL)]:
         try:

@@ -52,6 +52,7 @@ def answer(request: Request) -> Reply:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the daemon decides when this ends
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # and if it is killed, there is nobody to tell
     for line in sys.stdin.buffer:
         try:
             reply = answer(msgspec.json.decode(line, type=Request))

@@ -74,7 +74,9 @@ class Worker:
         except (BrokenPipeError, msgspec.DecodeError):
             hung = timer.finished.wait(0.1)
             self.close()
-            raise ModelError("its runtime hung" if hung else f"its runtime crashed (status {process.returncode})") from None
+            raise ModelError(
+                "its runtime hung" if hung else f"its runtime crashed (status {process.returncode})"
+            ) from None
         finally:
             timer.cancel()
 

@@ -51,7 +51,9 @@ def assess(sample: Sample, utc_s: float, ring: Ring, measured: Collection[str], 
     for name, number in numbers.items():
         bits = reasons[name] | (Reason.UNCOMPARED if name not in UNITS else 0)
         flag = flags_of(np.array(number), np.array(bits)).item()
-        words = tuple(str(reason.name).lower() for reason in Reason(bits) if reason > Reason.UNCOMPARED or name in UNITS)
+        words = tuple(
+            str(reason.name).lower() for reason in Reason(bits) if reason > Reason.UNCOMPARED or name in UNITS
+        )
         unit = _UNITS.get(name) or channels[name].unit
         values[name] = Value(None if math.isnan(number) else number, unit, flag, words, name not in channels)
     return values
@@ -78,7 +80,11 @@ def _derive(
     temperature = water("temperature", -5, 45)
     if "salinity" not in measured:
         if "conductivity" in own:
-            yield "salinity", float(practical_salinity(water("conductivity", -1, 200), temperature)), ["conductivity", "temperature"]
+            yield (
+                "salinity",
+                float(practical_salinity(water("conductivity", -1, 200), temperature)),
+                ["conductivity", "temperature"],
+            )
         elif "specific_conductance" in own and "conductivity" not in measured:
             specific = water("specific_conductance", -1, 200)
             yield "salinity", float(salinity_from_specific(specific, temperature)), ["specific_conductance"]

@@ -87,12 +87,22 @@ def check(times_s: Array, values: Array, known: Array | None = None) -> Array:
             series, found = sound[rows, variable], reasons[rows, variable]
             found |= _check_series(times_s[rows], series, limits)
             if variable in _BREATHABLE:
-                found |= _collapse(times_s[rows], series, series == 0, _BREATHABLE[variable], found, Reason.SENSOR_FAULT_OR_ANOXIA)
+                found |= _collapse(
+                    times_s[rows],
+                    series,
+                    series == 0,
+                    _BREATHABLE[variable],
+                    found,
+                    Reason.SENSOR_FAULT_OR_ANOXIA,
+                )
             if variable == SALINITY:
                 found |= _collapse(times_s[rows], series, series < _DRY, _SALTY, found, Reason.OUT_OF_WATER)
             reasons[rows, variable] = found
     reasons |= reasons[:, [SALINITY]] & Reason.OUT_OF_WATER
-    measured, flat = (~np.isnan(sound) & _CAN_FREEZE).sum(axis=1), (reasons & Reason.FLAT_LINE > 0).sum(axis=1)
+    measured, flat = (
+        (~np.isnan(sound) & _CAN_FREEZE).sum(axis=1),
+        (reasons & Reason.FLAT_LINE > 0).sum(axis=1),
+    )
     reasons[(measured >= 4) & (flat >= measured)] |= Reason.FROZEN  # fewer channels do hold still by chance
     expected = sound[:, DO_PERCENT] / 100 * oxygen_solubility_mgl(sound[:, TEMPERATURE], sound[:, SALINITY])
     mismatch = np.abs(sound[:, DO_MGL] - expected) > np.maximum(0.5, 0.1 * expected)

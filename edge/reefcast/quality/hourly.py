@@ -29,4 +29,5 @@ def hours_near(times_s: Array) -> Array:
     """The hours that any of these readings could fill, so that a stray date costs one row."""
     earliest = np.ceil((times_s - HALF_HOUR_S) / HOUR_S)
     latest = np.floor((times_s + HALF_HOUR_S) / HOUR_S)
-    return np.union1d(earliest, latest).astype(np.int64)
+    hours = np.sort(np.concatenate([earliest, latest]), kind="stable").astype(np.int64)  # two sorted runs: linear
+    return np.extract(np.diff(hours, prepend=-1), hours)

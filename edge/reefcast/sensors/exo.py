@@ -39,7 +39,9 @@ class _ExoDriver(Driver[Adapter]):
         by_code = self._read()
         if SONDE_TIME in by_code:
             if by_code[SONDE_TIME] == self._sonde_time:
-                raise InstrumentError("repeated its last sample: its time has not advanced. Check the sonde's power and cable")
+                raise InstrumentError(
+                    "repeated its last sample: its time has not advanced. Check the sonde's power and cable"
+                )
             self._sonde_time = by_code[SONDE_TIME]
         values = {}
         for channel in self.channels:

@@ -33,7 +33,9 @@ class EzoDriver(Driver[Ezo]):
         line = self._ask("R", answers=True)
         values = parse_reading(line, len(outputs))
         if values is None:
-            raise InstrumentError(f"sent {line[:40]!r} in place of {len(outputs)} numbers; check the probe and the wiring")
+            raise InstrumentError(
+                f"sent {line[:40]!r} in place of {len(outputs)} numbers; check the probe and the wiring"
+            )
         units = {"specific_conductance": "uS/cm"}
         return {n: fault() if v == _NO_PROBE else Raw(v, units.get(n, ""), reason) for n, v in zip(outputs, values)}
 

@@ -12,6 +12,8 @@ class ModbusDriver(Driver[Modbus]):
         client = rtu.Client(self.port, self.settings.address, self.settings.timeout_s)
         values = {}
         for channel in self.channels:
-            registers = client.read(int(channel.source or 0), rtu.register_count(channel.format), self.settings.function)
+            registers = client.read(
+                int(channel.source or 0), rtu.register_count(channel.format), self.settings.function
+            )
             values[channel.name] = Raw(rtu.decode(registers, channel.format))
         return values

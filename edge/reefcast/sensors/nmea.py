@@ -74,7 +74,11 @@ class NmeaDriver(Driver[Nmea]):
                 self.gps_fix = utc_s, time.monotonic()
             upward = self.settings.enu if self._enu is None else self._enu
             unsure = not upward and self._enu is None and any(source.startswith("PNORC") for source in heard)
-            if all(c.source in heard for c in self.channels) and not unsure and (self.gps_fix or not self.settings.gps_time):
+            if (
+                all(c.source in heard for c in self.channels)
+                and not unsure
+                and (self.gps_fix or not self.settings.gps_time)
+            ):
                 break
         if not talking:
             raise InstrumentError("sent no valid NMEA sentence; check `baud` and the wiring")

@@ -42,7 +42,14 @@ class Port:
         bits, parity, stop_bits = settings.framing
         with self._translated():
             self._serial = serial.Serial(
-                settings.port, settings.baud, int(bits), parity, int(stop_bits), _POLL_S, write_timeout=2, exclusive=True
+                settings.port,
+                settings.baud,
+                int(bits),
+                parity,
+                int(stop_bits),
+                _POLL_S,
+                write_timeout=2,
+                exclusive=True,
             )
 
     def close(self) -> None:

@@ -8,7 +8,14 @@ from reefcast.sensors.port import Port
 
 READ_HOLDING, WRITE_ONE = 3, 6
 _TRIES = 3
-FORMATS = {"float32": ">f", "float32_swapped": ">f", "int16": ">h", "uint16": ">H", "int32": ">i", "uint32": ">I"}
+FORMATS = {
+    "float32": ">f",
+    "float32_swapped": ">f",
+    "int16": ">h",
+    "uint16": ">H",
+    "int32": ">i",
+    "uint32": ">I",
+}
 
 
 class Refused(InstrumentError):
@@ -28,14 +35,19 @@ def parse_reply(received: bytes, request: bytes, echoes: bool) -> list[int] | No
     address, function, register, count = struct.unpack(">BBHH", request[:6])
     if function == WRITE_ONE and received.count(request) > echoes:  # this reply equals its request
         return []
-    replies = (bytes([address, function | 0x80]), 5), (bytes([address, function, 2 * count & 0xFF]), 5 + 2 * count)
+    replies = (
+        (bytes([address, function | 0x80]), 5),
+        (bytes([address, function, 2 * count & 0xFF]), 5 + 2 * count),
+    )
     for opening, length in replies[: 1 if function == WRITE_ONE else 2]:
         start = -1
         while (start := received.find(opening, start + 1)) >= 0:
             frame = received[start : start + length]
             if len(frame) == length and frame == framed(frame[:-2]):
                 if frame[1] & 0x80:
-                    raise Refused(f"refused register {register} with exception {frame[2]}; check each channel's `source`")
+                    raise Refused(
+                        f"refused register {register} with exception {frame[2]}; check each channel's `source`"
+                    )
                 return list(struct.unpack(f">{count}H", frame[3:-2]))
     return None
 
@@ -73,4 +85,6 @@ class Client:
                     if attempt:  # replies do not name their register, so a spare one would pass for the next
                         self._port.drain(self._timeout_s * attempt)
                     return registers
-        raise InstrumentError(f"gave no valid Modbus reply at address {self._address}; check `address`, `baud`, `framing` and the wiring")
+        raise InstrumentError(
+            f"gave no valid Modbus reply at address {self._address}; check `address`, `baud`, `framing` and the wiring"
+        )

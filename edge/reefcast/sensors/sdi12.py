@@ -59,7 +59,8 @@ class Sdi12Driver(Driver[Sdi12]):
         expected = self.settings.identity or self._identity or identity
         if expected not in identity:
             raise InstrumentError(
-                f"is now {identity!r}, not {expected!r}; check the order of `channels`, then correct `identity` or restart"
+                f"is now {identity!r}, not {expected!r}; "
+                "check the order of `channels`, then correct `identity` or restart"
             )
         self._identity = expected
 
@@ -72,7 +73,9 @@ class Sdi12Driver(Driver[Sdi12]):
                 any(line == self._address and not concurrent for line in self.port.lines(wait_s))
             values: list[float] = []
             for page in range(10):
-                if len(values) >= count or not (more := self._ask(f"D{page}", partial(parse_page, address=self._address, crc=crc))):
+                if len(values) >= count or not (
+                    more := self._ask(f"D{page}", partial(parse_page, address=self._address, crc=crc))
+                ):
                     break  # an empty page means that the measurement was aborted
                 values += more
             if len(values) == count:
@@ -91,4 +94,6 @@ class Sdi12Driver(Driver[Sdi12]):
                         self.port.drain(self.settings.timeout_s)
                     return answer
         hint = ", or set `crc = false` for a sensor older than version 1.3" * (command[1:2] == "C")
-        raise InstrumentError(f"gave no valid reply to {request.decode()}; check `address`, the wiring and the power{hint}")
+        raise InstrumentError(
+            f"gave no valid reply to {request.decode()}; check `address`, the wiring and the power{hint}"
+        )

@@ -1,5 +1,6 @@
 """How an instrument and its channels are described in the configuration."""
 
+import difflib
 import re
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
@@ -31,9 +32,7 @@ class Channel(Settings, frozen=True, kw_only=True):
             raise ValueError(f"the channel name {self.name!r} must be lower-case letters, digits and _")
         conversion("tide" if self.name == "depth" else self.name, self.unit)
         if self.name not in (*CONVERSIONS, "depth"):
-            import difflib
-
-            close = difflib.get_close_matches(self.name, CONVERSIONS, 1, 0.9) or [_LOOKALIKES.get(self.name)]
+            close = difflib.get_close_matches(self.name, CONVERSIONS, 1, 0.9) or [_LOOKALIKES.get(self.name, "")]
             if close[0] and not self.name.startswith(f"{close[0]}_") and not self.name[-1].isdigit():
                 raise ValueError(f"a channel named {self.name!r} would not be forecast; call it {close[0]!r}")
 
@@ -56,7 +55,10 @@ class Serial(Settings, frozen=True, kw_only=True, tag_field="driver"):
             if channel.name == "tide" and not self.fixed_to_bed:
                 raise ValueError("a `tide` channel needs `fixed_to_bed = true`; under a floating buoy, call it `depth`")
             if self.sources is not None and channel.source is None:
-                raise ValueError(f"the channel {channel.name!r} needs a `source`; only {', '.join(self.sources) or 'none'} have a usual one")
+                raise ValueError(
+                    f"the channel {channel.name!r} needs a `source`; "
+                    f"only {', '.join(self.sources) or 'none'} have a usual one"
+                )
 
     @property
     def driver(self) -> str:
@@ -70,7 +72,9 @@ class Serial(Settings, frozen=True, kw_only=True, tag_field="driver"):
             channel = Channel(name=column) if isinstance(column, str) else column
             name = "tide" if channel.name == "depth" and self.fixed_to_bed else channel.name
             usual = (self.sources or {}).get("depth" if name == "tide" else name)
-            slots.append(msgspec.structs.replace(channel, name=name, source=usual if channel.source is None else channel.source))
+            slots.append(
+                msgspec.structs.replace(channel, name=name, source=usual if channel.source is None else channel.source)
+            )
         return slots
 
     @property
@@ -177,7 +181,11 @@ class Nmea(Serial, frozen=True, kw_only=True, tag="nmea"):
     gps_time: bool = False
     enu: bool = False  # a Nortek that sends no $PNORI is known to use east-north-up coordinates
 
-    sources: ClassVar[dict[str, int | str] | None] = {"temperature": "MTW", "depth": "DPT", "vertical_velocity": "PNORC:1"}
+    sources: ClassVar[dict[str, int | str] | None] = {
+        "temperature": "MTW",
+        "depth": "DPT",
+        "vertical_velocity": "PNORC:1",
+    }
 
 
 class Line(Serial, frozen=True, kw_only=True, tag="line"):
@@ -200,7 +208,9 @@ def check_instruments(instruments: Sequence[Serial]) -> None:
         addresses = {getattr(other, "address", None) for other in bus}
         alike = all(other.shares_port and (other.baud, other.framing) == (each.baud, each.framing) for other in bus)
         if len(bus) > 1 and not (alike and len(addresses) == len(bus)):
-            raise ValueError(f"{each.port} is shared, which needs SDI-12 or Modbus, one baud rate and different addresses")
+            raise ValueError(
+                f"{each.port} is shared, which needs SDI-12 or Modbus, one baud rate and different addresses"
+            )
         if isinstance(each, ExoModbus | Exo | AquaTroll | Modbus) and not all(
             isinstance(channel.source, int) and 0 <= channel.source < (8000 if isinstance(each, AquaTroll) else 65535)
             for channel in each.channels
@@ -208,4 +218,6 @@ def check_instruments(instruments: Sequence[Serial]) -> None:
             raise ValueError(f"each `source` of {each.name} must be a parameter code or register number")
         measured = {*channels, *["salinity"] * bool({"conductivity", "specific_conductance"} & set(channels))}
         if lacking := [need for need in each.needs if need not in measured and getattr(each, need) is None]:
-            raise ValueError(f"{each.name} needs {lacking[0]} for compensation; add a sensor, or a fixed `{lacking[0]}`")
+            raise ValueError(
+                f"{each.name} needs {lacking[0]} for compensation; add a sensor, or a fixed `{lacking[0]}`"
+            )

@@ -20,9 +20,14 @@ def replayed(hours: Array, values: Array, utc_s: Callable[[], float]) -> Water:
     return water
 
 
-def virtual_buoy(folder: Path, values: Array, water: Water, mqtt: Mqtt, position: Position | None) -> tuple[Config, VirtualPort]:
+def virtual_buoy(
+    folder: Path, values: Array, water: Water, mqtt: Mqtt, position: Position | None
+) -> tuple[Config, VirtualPort]:
     slots = set(present(values))
-    if slots & {DO_MGL, DO_PERCENT}:  # listed, so that the buoy does not derive one and forecast more than the record has
+    if slots & {
+        DO_MGL,
+        DO_PERCENT,
+    }:  # listed, so that the buoy does not derive one and forecast more than the record has
         slots |= {DO_MGL, DO_PERCENT}
     columns: list[str | Channel] = [VARIABLES[slot] for slot in sorted(slots)]
     sonde = Sdi12(port=str(folder / "sonde"), columns=columns, fixed_to_bed=True, settle_s=0)

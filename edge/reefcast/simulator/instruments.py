@@ -164,7 +164,9 @@ class EzoCircuit(Virtual):
         if name == "R":
             water = dict(self.water())
             water["specific_conductance"] = 1000 * water.get("specific_conductance", 0)
-            reply = ",".join(f"{water.get(n, -1023):.3f}" for n, switch in self.outputs.items() if switch in self.enabled)
+            reply = ",".join(
+                f"{water.get(n, -1023):.3f}" for n, switch in self.outputs.items() if switch in self.enabled
+            )
         elif name == "i":
             reply = f"?I,{self.settings.circuit},2.16"
         elif name == "O" and arguments == ["?"]:

@@ -40,15 +40,16 @@ class Database:
 
     def write(self, change: Change) -> None:
         with self._lock:
-            self._waiting.append(change)
             try:
                 while batch := list(islice(self._waiting, _PER_TRANSACTION)):
                     self._on_disk(lambda disk: [each(disk) for each in batch])
                     for _ in batch:
                         self._waiting.popleft()
+                self._on_disk(change)
             except (sqlite3.Error, OSError) as error:
                 with self._degrade(error) as stand_in:
                     change(stand_in)
+                self._waiting.append(change)
                 if len(self._waiting) > _MOST_WAITING:
                     self._waiting.popleft()
                     self._count_loss("unsaved_changes")

@@ -45,4 +45,6 @@ def beside_daemon(folder: Path) -> Iterator[sqlite3.Connection]:
         with closing(schema.open_for_reading(path)) as database:
             yield database
     except sqlite3.Error as error:
-        raise UserError(f"cannot read {path} ({error}); run this with sudo, or restart the daemon to mend the file") from error
+        raise UserError(
+            f"cannot read {path} ({error}); run this with sudo, or restart the daemon to mend the file"
+        ) from error

@@ -30,7 +30,9 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
     try:
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-            raise UserError(f"{path} is from a newer reefcast (format {version}) and was left untouched; upgrade reefcast")
+            raise UserError(
+                f"{path} is from a newer reefcast (format {version}) and was left untouched; upgrade reefcast"
+            )
     except BaseException:
         database.close()
         raise
@@ -73,15 +75,18 @@ def set_aside(path: Path) -> Path:
 
 def salvage(damaged: Path, into: sqlite3.Connection) -> int:
     """Copy every row that can still be read, stepping over bad pages. Returns how many readings were saved."""
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)) as source:
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)) as source,
+    ):
         source.execute("PRAGMA writable_schema = ON")  # which also lets a truncated file open
         for table in ("readings", "outbox", "state"):
             start, failures = 0, 0
             while failures < 2000:
                 try:
-                    for start, *row in source.execute(f"SELECT rowid, * FROM {table} WHERE rowid > ?", [start]):  # noqa: B020, B007
+                    for rowid, *row in source.execute(f"SELECT rowid, * FROM {table} WHERE rowid > ?", [start]):
                         into.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
-                        failures = 0
+                        start, failures = rowid, 0
                     break
                 except sqlite3.Error:
                     start, failures = start + 1 + failures // 20, failures + 1

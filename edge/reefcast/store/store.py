@@ -15,8 +15,16 @@ from reefcast.store.database import Database
 
 State = TypeVar("State")
 _STAND_IN_BYTES = 8 << 20
-_ONLY_NEWEST = ("/health", "/config")  # an old one is of no use, and would draw false history in Home Assistant
-_SET_STATE = "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value WHERE value != excluded.value"
+_ONLY_NEWEST = (
+    "/health",
+    "/config",
+)  # an old one is of no use, and would draw false history in Home Assistant
+_SET_STATE = (
+    "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value WHERE value != excluded.value"
+)
+_BYTES_USED = (
+    "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+)
 _DROP_ORDER = {
     "superseded_forecasts": ("outbox", "NOT newest AND topic LIKE '%/forecast'"),
     "oldest_readings": ("readings", "sequence < (SELECT max(sequence) - 200 FROM readings)"),
@@ -43,7 +51,10 @@ class Store:
         self.drops.update(self.state("drops", dict[str, int]))
 
     def commit(
-        self, reading: Reading | None = None, messages: Sequence[Outgoing] = (), state: Mapping[str, object] = {}
+        self,
+        reading: Reading | None = None,
+        messages: Sequence[Outgoing] = (),
+        state: Mapping[str, object] = {},
     ) -> None:
         """A reading brings its own observation."""
         outgoing = [*([Outgoing.of(reading.observation(self._buoy))] if reading else []), *messages]
@@ -52,7 +63,13 @@ class Store:
         def change(database: sqlite3.Connection) -> None:
             if reading:
                 stamp = msgspec.structs.astuple(reading.stamp)
-                row = reading.id, *stamp, reading.revision, reading.instrument, msgspec.json.encode(reading.values)
+                row = (
+                    reading.id,
+                    *stamp,
+                    reading.revision,
+                    reading.instrument,
+                    msgspec.json.encode(reading.values),
+                )
                 database.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             for message in outgoing:
                 self._enqueue(database, message)
@@ -79,7 +96,9 @@ class Store:
         """The readings that are known to lie in the last `span_s`: this boot's, and earlier ones with true times."""
         where = "utc_s BETWEEN ? AND ? AND (boot = ? OR (trusted AND ?))"
         limits = now.utc_s - span_s, now.utc_s + 60
-        return self.database.read(lambda database: list(queries.readings(database, where, *limits, now.boot, now.trusted)))
+        return self.database.read(
+            lambda database: list(queries.readings(database, where, *limits, now.boot, now.trusted))
+        )
 
     def state(self, key: str, kind: type[State]) -> State | None:
         return self.database.read(lambda database: queries.state(database, key, kind))
@@ -89,7 +108,9 @@ class Store:
 
     def waiting(self, count: int, but_topics: Collection[str]) -> list[Outgoing]:
         """The newest message of each topic, alerts first; then the rest, oldest first."""
-        select = f"SELECT id, topic, payload, newest FROM outbox WHERE topic NOT IN ({', '.join('?' * len(but_topics))})"
+        select = (
+            f"SELECT id, topic, payload, newest FROM outbox WHERE topic NOT IN ({', '.join('?' * len(but_topics))})"
+        )
 
         def query(database: sqlite3.Connection) -> list[Outgoing]:
             newest = database.execute(f"{select} AND newest ORDER BY topic", [*but_topics]).fetchall()
@@ -111,8 +132,7 @@ class Store:
 
     def _make_room(self, database: sqlite3.Connection) -> None:
         limit = _STAND_IN_BYTES if database is self.database.stand_in else self._most_bytes
-        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         for loss, (table, where) in _DROP_ORDER.items():
             oldest = f"DELETE FROM {table} WHERE sequence IN (SELECT sequence FROM {table} WHERE {where} LIMIT 8)"
-            while database.execute(used).fetchone()[0] > limit and (gone := database.execute(oldest).rowcount):
+            while database.execute(_BYTES_USED).fetchone()[0] > limit and (gone := database.execute(oldest).rowcount):
                 self.drops[loss] += gone

@@ -52,13 +52,20 @@ def connect(client: paho.Client, settings: Mqtt, persistent: bool = False) -> No
         remedy = remedies.get(error.verify_code, "check `ca_file` and `host`")
         raise BrokerError(f"{where}: {error.verify_message}; {remedy}") from error
     except (FileNotFoundError, PermissionError, UnicodeError) as error:
-        raise BrokerError(f"cannot read {getattr(error, 'filename', None) or 'a certificate or password file'}; check the paths under [mqtt]") from error
+        raise BrokerError(
+            f"cannot read {getattr(error, 'filename', None) or 'a certificate or password file'}; "
+            "check the paths under [mqtt]"
+        ) from error
     except (OSError, ValueError) as error:
         raise BrokerError(f"cannot reach {where} ({error}); check `host`, `port`, `tls` and the network") from error
     if not answers:
-        raise BrokerError(f'{where} did not answer as a broker; check `port`, `tls` and `cert_file`, or try `protocol = "3.1.1"`')
+        raise BrokerError(
+            f'{where} did not answer as a broker; check `port`, `tls` and `cert_file`, or try `protocol = "3.1.1"`'
+        )
     if answers[0].is_failure:
-        raise BrokerError(f"{where} refused the connection ({answers[0]}); check `username`, the password and `protocol`")
+        raise BrokerError(
+            f"{where} refused the connection ({answers[0]}); check `username`, the password and `protocol`"
+        )
 
 
 def hang_up(client: paho.Client) -> None:

@@ -78,8 +78,6 @@ class Courier(threading.Thread):
                 self._retry_s = 0.5
             if not batch:
                 self._turn(client)
-        client.publish(status, "offline", qos=1, retain=True)
-        client.loop(0.5)
 
     def _send(self, client: paho.Client, batch: list[Outgoing]) -> list[tuple[Outgoing, ReasonCode]]:
         self._answers.clear()
@@ -101,7 +99,9 @@ class Courier(threading.Thread):
             if self._bell in select.select([connection, self._bell], writers, [], self._settings.keepalive_s / 4)[0]:
                 self._bell.recv(4096)
         if client.loop(0) != paho.MQTT_ERR_SUCCESS:
-            raise BrokerError("the connection to the broker was lost; check the network, and that no other buoy has this name")
+            raise BrokerError(
+                "the connection to the broker was lost; check the network, and that no other buoy has this name"
+            )
 
     def _report(self, error: str | None) -> None:
         if error != self.error:

@@ -9,7 +9,13 @@ from reefcast.store.store import Outgoing
 from reefcast.variables import HOUR_S, UNITS
 
 _EXPIRE_AFTER_S = int(2.5 * HOUR_S)
-_CLASSES = {"temperature": "temperature", "ph": "ph", "tide": "distance", "depth": "distance", "battery": "voltage"}
+_CLASSES = {
+    "temperature": "temperature",
+    "ph": "ph",
+    "tide": "distance",
+    "depth": "distance",
+    "battery": "voltage",
+}
 _NAMES = {"do_mgl": "Dissolved oxygen", "do_percent": "Oxygen saturation", "ph": "pH"}
 
 
@@ -25,7 +31,13 @@ def discovery(buoy: str, units: Mapping[str, str]) -> Outgoing:
         measure = {"device_class": _CLASSES[channel]} if channel in _CLASSES else {}
         measure |= {"unit_of_measurement": unit} if unit and channel != "ph" else {}  # the ph class allows no unit
         latest = f"{{% set v = value_json.sensors.get('{channel}', {{}}).get('latest') %}}"
-        add(channel, name, latest + "{{ v.value if v and v.flag < 4 else None }}", state_class="measurement", **measure)
+        add(
+            channel,
+            name,
+            latest + "{{ v.value if v and v.flag < 4 else None }}",
+            state_class="measurement",
+            **measure,
+        )
         for index, word in enumerate(("low", "high") if channel in UNITS else ()):
             outlook = f"{{{{ value_json.outlook.get('{channel}', [None, None])[{index}] }}}}"
             add(f"{channel}_{word}", f"{name}, 24-hour {word}", outlook, **measure)

@@ -25,7 +25,12 @@ _CHECKED, _EXAMPLES = 300, 6
 
 
 def assemble(
-    path: Path, manifest: bundle.Manifest, fitted: Fitted, paths: Array, sample: Windows, say: Callable[[str], object]
+    path: Path,
+    manifest: bundle.Manifest,
+    fitted: Fitted,
+    paths: Array,
+    sample: Windows,
+    say: Callable[[str], object],
 ) -> None:
     """`sample` gives the rows to verify on. A few of them are stored in the bundle for its self-test."""
     sample = sample.thinned(_CHECKED)

@@ -45,7 +45,7 @@ void forest_predict(const float* rows, int count, const float* restrict table, f
 
 
 def leaf_table(forest: OptimizedForest) -> Array:
-    return np.concatenate([tree.leaves for tree in forest.trees_]) / np.float32(forest.trees)
+    return np.concatenate([tree.leaves / np.float32(forest.trees) for tree in forest.trees_])
 
 
 def round_down(thresholds: Array) -> Array:
@@ -85,7 +85,13 @@ def routing_model(trees: list[Tree], columns: int) -> treelite.Model:
             "cmp": splits * _LESS_OR_EQUAL,
             "leaf_value": first_row + tree.leaf_of_node,
         }
-        unused = ("category_list_right_child", "category_list_begin", "category_list_end", "leaf_vector_begin", "leaf_vector_end")
+        unused = (
+            "category_list_right_child",
+            "category_list_begin",
+            "category_list_end",
+            "leaf_vector_begin",
+            "leaf_vector_end",
+        )
         for name, values in (fields | dict.fromkeys(unused, splits * 0)).items():
             accessor.set_field(name, np.array(values, accessor.get_field(name).dtype))
         first_row += len(tree.leaves)

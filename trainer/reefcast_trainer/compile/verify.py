@@ -31,7 +31,9 @@ def threshold_rows(forest: OptimizedForest, rows: Array, count: int = 100) -> Ar
 def verify_forest(forest: OptimizedForest, library: bytes, table: Array, rows: Array) -> float:
     rows = threshold_rows(forest, rows)
     expected = forest.leaf_means(rows)
-    return require_close("forest", load_forest(io.BytesIO(library), table, expected.shape[1])(rows), expected, FOREST_TOLERANCE)
+    return require_close(
+        "forest", load_forest(io.BytesIO(library), table, expected.shape[1])(rows), expected, FOREST_TOLERANCE
+    )
 
 
 def require_close(part: str, compiled: Array, fitted: Array, tolerance: float) -> float:

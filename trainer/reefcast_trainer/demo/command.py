@@ -50,7 +50,10 @@ def main(arguments: Namespace) -> None:
         hours, values, _ = read_files(arguments)
     else:
         print("The water in this demo is synthetic.")
-        hours, position = _SUMMER_HOUR + np.arange(max(arguments.hours or 0, 20 * 365 * 24)), position or POSITION
+        hours, position = (
+            _SUMMER_HOUR + np.arange(max(arguments.hours or 0, 20 * 365 * 24)),
+            position or POSITION,
+        )
         values = estuary(hours, seed=1)
     watched = arguments.hours is None and sys.stdout.isatty()
     count = arguments.hours or (np.inf if watched else _UNATTENDED_HOURS)

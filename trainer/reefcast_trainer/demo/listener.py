@@ -15,8 +15,14 @@ from reefcast.uplink.connection import BrokerError, connect, new_client
 
 
 def _summary(forecast: Forecast) -> str:
-    shown = [name for name in ("do_mgl", "temperature", "salinity") if name in forecast.variables] or [*forecast.variables][:3]
-    spans = [f"{name} {min(v.value):.1f} to {max(v.value):.1f} {v.unit}" for name in shown for v in [forecast.variables[name]]]
+    shown = [name for name in ("do_mgl", "temperature", "salinity") if name in forecast.variables] or [
+        *forecast.variables
+    ][:3]
+    spans = [
+        f"{name} {min(v.value):.1f} to {max(v.value):.1f} {v.unit}"
+        for name in shown
+        for v in [forecast.variables[name]]
+    ]
     return f"{forecast.issued_at:%Y-%m-%d %H:%M}Z forecast by {forecast.model}, next 24 h: {', '.join(spans)}"
 
 

@@ -42,7 +42,8 @@ def reductions(contest: Contest) -> str:
     counts = ", ".join(f"{len(contest.pooled[name].rows):,} {name}" for name in SPLITS)
     trees = [round(count * contest.sizes.tree_share) for count in (200, 150)]
     return (
-        f"To take minutes, this run is smaller than the paper's: leads {', '.join(map(str, contest.sizes.leads))} of the 24, "
+        "To take minutes, this run is smaller than the paper's: leads "
+        f"{', '.join(map(str, contest.sizes.leads))} of the 24, "
         f"so no smoothing; {trees[0]} trees for 200 and {trees[1]} for 150; and a sample of the windows ({counts}). "
         "--full runs the paper's sizes."
     )
@@ -66,7 +67,10 @@ def _oxygen_tables(contest: Contest) -> dict[str, pd.DataFrame]:
 def _save_tables(folder: Path, results: Results, seed: int) -> None:
     scopes = {"all sites": results} | {site: results.at(site) for site in dict.fromkeys(results.sites)}
     tables = {
-        "errors": {s: pd.concat({m: r.by_variable(m) for m in MEASURES}, names=["measure", "model"]).reset_index() for s, r in scopes.items()},
+        "errors": {
+            s: pd.concat({m: r.by_variable(m) for m in MEASURES}, names=["measure", "model"]).reset_index()
+            for s, r in scopes.items()
+        },
         "errors_by_lead": {site: scope.by_lead() for site, scope in scopes.items()},
         "skill": {site: scope.skill(seed) for site, scope in scopes.items()},
     }
@@ -76,7 +80,10 @@ def _save_tables(folder: Path, results: Results, seed: int) -> None:
     keys = {"site": results.sites[window], "issued_at": hour_labels(results.hours)[window]}
     keys |= {"lead": np.array(results.leads)[lead], "variable": np.array(results.labels)[slot]}
     values = {"actual": results.actual} | results.forecasts
-    write_csv(pd.DataFrame(keys | {name: array.ravel() for name, array in values.items()}), folder / "predictions.csv")
+    write_csv(
+        pd.DataFrame(keys | {name: array.ravel() for name, array in values.items()}),
+        folder / "predictions.csv",
+    )
 
 
 def _describe_run(contest: Contest, records: Mapping[str, Record]) -> dict[str, object]:
@@ -87,7 +94,8 @@ def _describe_run(contest: Contest, records: Mapping[str, Record]) -> dict[str, 
         "versions": {name: version(name) for name in packages} | {"xgboost": xgboost.__version__},
         "optimized_forest": contest.settings,
         "sites": {
-            name: {split: windows.period() for split, windows in site.whole.items()} | {"removed": records[name].dropped}
+            name: {split: windows.period() for split, windows in site.whole.items()}
+            | {"removed": records[name].dropped}
             for name, site in contest.sites.items()
         },
     }
@@ -97,7 +105,10 @@ def main(arguments: Namespace) -> None:
     records = {name: r.checked() for name, r in read_sites(arguments.files, read_options(arguments), print).items()}
     if arguments.position and len(records) > 1:
         raise UserError("--position is one site's; leave it out when there are several")
-    contest, folder = prepare(records, arguments.position, FULL if arguments.full else QUICK, arguments.seed), arguments.out
+    contest, folder = (
+        prepare(records, arguments.position, FULL if arguments.full else QUICK, arguments.seed),
+        arguments.out,
+    )
     folder.mkdir(parents=True, exist_ok=True)
     print(reductions(contest))
     results, low_oxygen = run(contest), _oxygen_tables(contest)
@@ -106,14 +117,27 @@ def main(arguments: Namespace) -> None:
 
     skill = results.skill(contest.seed)
     overall = skill[skill.variable == "all"].set_index("model").ratio.sort_values()
-    lead = f"The lowest error was {overall.index[0]}'s, at {overall.iloc[0]:.2f} of the naive forecast's. {reductions(contest)}"
+    lead = (
+        f"The lowest error was {overall.index[0]}'s, at {overall.iloc[0]:.2f} of the naive forecast's. "
+        f"{reductions(contest)}"
+    )
     page = Page(f"reefcast benchmark: {', '.join(records)}", lead)
-    page.section("Data", "Each site is split 70/10/20 by time and standardized on its training part. Scores are on the test part.")
-    page.table(pd.DataFrame({n: {s: " to ".join(w.period()) for s, w in site.whole.items()} for n, site in contest.sites.items()}).T)
+    page.section(
+        "Data",
+        "Each site is split 70/10/20 by time and standardized on its training part. Scores are on the test part.",
+    )
+    page.table(
+        pd.DataFrame(
+            {n: {s: " to ".join(w.period()) for s, w in site.whole.items()} for n, site in contest.sites.items()}
+        ).T
+    )
     page.table(pd.DataFrame({name: record.dropped for name, record in records.items()}).astype("Int64"))
     report.add_scores(page, results, contest.seed)
     if low_oxygen:
-        page.section("Low oxygen", f"The {DEFAULT} over every test hour, as on the buoy: errors, warnings (in days) and their reliability.")
+        page.section(
+            "Low oxygen",
+            f"The {DEFAULT} over every test hour, as on the buoy: errors, warnings (in days) and their reliability.",
+        )
     for name, table in low_oxygen.items():
         page.table(table)
         write_csv(table.reset_index(names="case"), folder / f"{name}.csv")
@@ -125,4 +149,7 @@ def main(arguments: Namespace) -> None:
     if contest.importances is not None:
         report.add_importances(page, contest.importances, results.variables, f"the {OPTIMIZED}")
     page.write(folder / "report.html")
-    print(f"RMSE over the naive forecast's, with 95 % intervals:\n{spelt_out(skill)['all'].to_string()}\nWrote {folder}/report.html")
+    print(
+        f"RMSE over the naive forecast's, with 95 % intervals:\n{spelt_out(skill)['all'].to_string()}\nWrote "
+        f"{folder}/report.html"
+    )

@@ -58,7 +58,10 @@ class Contest:
 
         def pool(name: str) -> Examples:
             pairs = [
-                (site.standard.apply(fill_gaps(site.shared[name].past())[0]), site.standard.apply(site.shared[name].future()))
+                (
+                    site.standard.apply(fill_gaps(site.shared[name].past())[0]),
+                    site.standard.apply(site.shared[name].future()),
+                )
                 for site in self.sites.values()
             ]
             return Examples(*map(np.concatenate, zip(*pairs)))
@@ -72,7 +75,9 @@ class Contest:
     def in_own_units(self, standardized: Array) -> Array:
         counts = [len(site.shared["test"]) for site in self.sites.values()]
         _, means, scales = zip(*(site.standard for site in self.sites.values()))
-        values: Array = standardized * np.repeat(scales, counts, axis=0)[:, None] + np.repeat(means, counts, axis=0)[:, None]
+        values: Array = (
+            standardized * np.repeat(scales, counts, axis=0)[:, None] + np.repeat(means, counts, axis=0)[:, None]
+        )
         return values
 
 
@@ -90,7 +95,10 @@ def prepare(records: Mapping[str, Record], position: Position | None, sizes: Siz
             record.values[:, VERTICAL_VELOCITY] = np.where(np.diff(record.hours, prepend=0) == 1, rise, np.nan)
         whole = dict(zip(SPLITS, split(record, position, 0.7, 0.8)))
         try:
-            shared = {s: complete(whole[s], variables).thinned(int(min(most / len(records), 1e9))) for s, most in zip(SPLITS, sizes.windows)}
+            shared = {
+                s: complete(whole[s], variables).thinned(int(min(most / len(records), 1e9)))
+                for s, most in zip(SPLITS, sizes.windows)
+            }
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
         sites[name] = Site(Standard.of(whole["train"], variables), whole, shared)

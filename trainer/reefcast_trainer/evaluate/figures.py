@@ -60,7 +60,9 @@ def importances(shares: Array, variables: Sequence[str]) -> Figure:
     totals, lags = figure.subplots(1, 2, width_ratios=[1, 4], sharey=True)
     totals.barh(variables, shares.sum(axis=0), color=_BLUE)
     totals.set(xlabel="share of importance")
-    image = lags.imshow(shares.T, aspect="auto", cmap="Blues", extent=(len(shares) - 0.5, -0.5, len(variables) - 0.5, -0.5))
+    image = lags.imshow(
+        shares.T, aspect="auto", cmap="Blues", extent=(len(shares) - 0.5, -0.5, len(variables) - 0.5, -0.5)
+    )
     lags.set(xlabel="hours before the forecast")
     figure.colorbar(image)
     return figure

@@ -9,8 +9,8 @@ import pyarrow.csv
 
 from reefcast.durable import check_destination, replacing
 from reefcast.errors import UserError
-from reefcast.forecast.installed import locate
 from reefcast.forecast.features import SHORTEST_HISTORY
+from reefcast.forecast.installed import locate
 from reefcast.forecast.model import Model
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import DECIMALS, Prediction
@@ -36,7 +36,9 @@ def replay(predict: Callable[[Windows], Prediction], windows: Windows) -> Iterat
         prediction, naive = predict(batch), naive_forecasts(past)
         for index, hour in enumerate(batch.issued().tolist()):
             tracker.settle(hour, past[index, -1])
-            _, prediction.below[index], prediction.above[index] = tracker.issue(hour, prediction.one(index), naive[index])
+            _, prediction.below[index], prediction.above[index] = tracker.issue(
+                hour, prediction.one(index), naive[index]
+            )
         yield batch, prediction
 
 
@@ -44,7 +46,11 @@ def _rows(issued: Array, prediction: Prediction) -> pa.Table:
     window, lead, variable = where = np.nonzero(~np.isnan(prediction.value))
     hours, numbers = np.unique(issued[:, None] + np.arange(HORIZON + 1), return_inverse=True)
     labels = pa.array(hour_labels(hours))
-    columns = [labels.take(numbers[window, 0]), labels.take(numbers[window, lead + 1]), pa.array(VARIABLES).take(variable)]
+    columns = [
+        labels.take(numbers[window, 0]),
+        labels.take(numbers[window, lead + 1]),
+        pa.array(VARIABLES).take(variable),
+    ]
     columns += [values[where].round(DECIMALS) for values in (prediction.value, *prediction.band())]
     return pa.table(columns, names=_HEADER.decode().strip().split(","))
 

@@ -19,7 +19,9 @@ _LOW = RULES[0].when[0].threshold
 
 def _watched(windows: Windows) -> Array:
     """Windows in which oxygen was observed for the whole of the last day and the next."""
-    watched: Array = ~np.isnan(np.hstack([windows.past()[:, -HORIZON:, DO_MGL], windows.future()[..., DO_MGL]])).any(axis=1)
+    watched: Array = ~np.isnan(np.hstack([windows.past()[:, -HORIZON:, DO_MGL], windows.future()[..., DO_MGL]])).any(
+        axis=1
+    )
     return watched
 
 
@@ -27,11 +29,15 @@ def _outcomes(windows: Windows, rule: Rule) -> pd.DataFrame:
     past, future = windows.past()[..., DO_MGL], windows.future()[..., DO_MGL]
     before, ahead = rule.fires({"do_mgl": past[:, -HORIZON:]}), rule.fires({"do_mgl": future})
     columns = {"event": ahead.any(axis=1), "yesterday": before.any(axis=1), "already": before[:, -1]}
-    return pd.DataFrame(columns | {"hours_ahead": 1 + ahead.argmax(axis=1), "lowest": future.min(axis=1), "rule": rule.name})
+    return pd.DataFrame(
+        columns | {"hours_ahead": 1 + ahead.argmax(axis=1), "lowest": future.min(axis=1), "rule": rule.name}
+    )
 
 
-def follow(predict: Callable[[Windows], Prediction], paths: Array, train: Windows, test: Windows) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Replay a test period as the buoy would. Returns a row per hourly forecast and rule, and a row per forecast value."""
+def follow(
+    predict: Callable[[Windows], Prediction], paths: Array, train: Windows, test: Windows
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Replay a test period as the buoy would. Returns a row per forecast and rule, and a row per value."""
     history = pd.concat([_outcomes(batch[_watched(batch)], rule) for batch in train.batches() for rule in RULES])
     rates = history.groupby(["rule", "yesterday"]).event.mean()
     warnings, values = [], []
@@ -42,12 +48,17 @@ def follow(predict: Callable[[Windows], Prediction], paths: Array, train: Window
             risks = [rule.risk(0, past, prediction.one(i).futures(paths)) for i, past in enumerate(batch.past())]
             rows = _outcomes(batch, rule)
             rows["recalibrated"] = [rates.get((rule.name, was), float(was)) for was in rows.yesterday]
-            warnings.append(rows.assign(probability=[r and r.probability for r in risks], worst=[r and r.worst for r in risks]))
+            warnings.append(
+                rows.assign(
+                    probability=[r.probability if r else np.nan for r in risks],
+                    worst=[r.worst if r else np.nan for r in risks],
+                )
+            )
         lower, upper = prediction.band()
         arrays = {"actual": batch.future(), "value": prediction.value, "lower": lower, "upper": upper}
         arrays["naive"] = naive_forecasts(batch.past())[:, 1]
         values.append(pd.DataFrame({name: array[..., DO_MGL].ravel() for name, array in arrays.items()}))
-    return pd.concat(warnings).astype({"probability": float, "worst": float}), pd.concat(values)
+    return pd.concat(warnings), pd.concat(values)
 
 
 def error_table(values: pd.DataFrame) -> pd.DataFrame:

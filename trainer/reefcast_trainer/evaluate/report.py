@@ -25,7 +25,10 @@ def add_scores(page: Page, results: Results, seed: int) -> None:
     for measure in MEASURES:
         page.section(measure, "In each variable's own unit. The means are the paper's, and mix units.")
         page.table(results.by_variable(measure))
-        page.figure(figures.by_lead(results.errors(measure, (0,)), results.leads, results.variables, measure), f"{measure} by lead.")
+        page.figure(
+            figures.by_lead(results.errors(measure, (0,)), results.leads, results.variables, measure),
+            f"{measure} by lead.",
+        )
 
 
 def add_diagnostics(page: Page, results: Results, model: str, heading: str) -> None:
@@ -33,7 +36,10 @@ def add_diagnostics(page: Page, results: Results, model: str, heading: str) -> N
     page.section(heading)
     for slot, (variable, label) in enumerate(zip(results.variables, results.labels)):
         actual, forecast = results.actual[:, -1, slot], results.forecasts[model][:, -1, slot]
-        page.figure(figures.diagnostics(variable, results.hours + lead, actual, forecast), f"{label}, {lead} hours ahead.")
+        page.figure(
+            figures.diagnostics(variable, results.hours + lead, actual, forecast),
+            f"{label}, {lead} hours ahead.",
+        )
 
 
 def add_importances(page: Page, shares: Array, variables: list[str], forest: str) -> None:
@@ -49,16 +55,24 @@ def write_training_report(path: Path, training: Training, dropped: Mapping[str, 
     actual = np.where(np.isnan(prediction.value), np.nan, held.future())
     forecasts = {manifest.name: prediction.value} | dict(zip(NAIVE_NAMES, naive_forecasts(held.past()).swapaxes(0, 1)))
     forecasts = {model: values[..., slots] for model, values in forecasts.items()}
-    results = Results(names, [], range(1, HORIZON + 1), np.zeros(len(held)), held.issued(), actual[..., slots], forecasts)
+    results = Results(
+        names, [], range(1, HORIZON + 1), np.zeros(len(held)), held.issued(), actual[..., slots], forecasts
+    )
 
     page = Page(f"reefcast model {manifest.name}", manifest.verdict)
     page.section(
         "Data",
-        f"Fitted on {' to '.join(manifest.training_period)}, and validated on {' to '.join(manifest.validation_period)}, "
-        f"with seed {manifest.seed}. Settings and weights were chosen on the validation period, so its figures flatter a "
+        f"Fitted on {' to '.join(manifest.training_period)}, and validated on "
+        f"{' to '.join(manifest.validation_period)}, "
+        f"with seed {manifest.seed}. "
+        "Settings and weights were chosen on the validation period, so its figures flatter a "
         f"little. Removed: {', '.join(f'{count} {reason}' for reason, count in dropped.items())}.",
     )
-    page.table(pd.DataFrame({n: {"unit": v.unit, "low": v.low, "high": v.high} | v.weights for n, v in manifest.variables.items()}).T)
+    page.table(
+        pd.DataFrame(
+            {n: {"unit": v.unit, "low": v.low, "high": v.high} | v.weights for n, v in manifest.variables.items()}
+        ).T
+    )
     add_scores(page, results, manifest.seed)
     add_diagnostics(page, results, manifest.name, "Diagnostics")
     if fitted.forest:

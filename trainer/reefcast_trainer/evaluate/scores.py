@@ -33,7 +33,13 @@ class Results:
     def at(self, site: str) -> "Results":
         kept = self.sites == site
         forecasts = {model: values[kept] for model, values in self.forecasts.items()}
-        return replace(self, sites=self.sites[kept], hours=self.hours[kept], actual=self.actual[kept], forecasts=forecasts)
+        return replace(
+            self,
+            sites=self.sites[kept],
+            hours=self.hours[kept],
+            actual=self.actual[kept],
+            forecasts=forecasts,
+        )
 
     def errors(self, measure: str, axis: tuple[int, ...]) -> dict[str, Array]:
         return {model: MEASURES[measure](values - self.actual, axis) for model, values in self.forecasts.items()}
@@ -46,7 +52,9 @@ class Results:
         return table.assign(**{"mean": table[measured].mean(axis=1), "mean without DO %": table[without].mean(axis=1)})
 
     def by_lead(self) -> pd.DataFrame:
-        index = pd.MultiIndex.from_product([list(self.forecasts), self.leads, self.labels], names=["model", "lead", "variable"])
+        index = pd.MultiIndex.from_product(
+            [list(self.forecasts), self.leads, self.labels], names=["model", "lead", "variable"]
+        )
         return pd.DataFrame({m: np.ravel(list(self.errors(m, (0,)).values())) for m in MEASURES}, index).reset_index()
 
     def skill(self, seed: int) -> pd.DataFrame:
@@ -56,7 +64,8 @@ class Results:
         draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
         weights = np.vstack([np.ones(count), draws])
         totals = {
-            model: weights @ pd.DataFrame(np.nansum((values - self.actual) ** 2, axis=1)).groupby(blocks).sum().to_numpy()
+            model: weights
+            @ pd.DataFrame(np.nansum((values - self.actual) ** 2, axis=1)).groupby(blocks).sum().to_numpy()
             for model, values in self.forecasts.items()
         }
         naive = np.array([totals[name] for name in NAIVE_NAMES])

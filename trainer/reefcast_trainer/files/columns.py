@@ -56,7 +56,9 @@ def candidates(table: Table, named: dict[str, str]) -> list[Candidate]:
         match = names.recognise(header, unit_row)
         if match and match.name.quantity not in settled and column not in taken:
             name = match.name
-            found.append(Candidate(name.quantity, column, match.unit, match.rank, name.datum, False, _flags(table, column)))
+            found.append(
+                Candidate(name.quantity, column, match.unit, match.rank, name.datum, False, _flags(table, column))
+            )
     return found
 
 
@@ -118,7 +120,20 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
     unread = np.isnan(values) & is_word[column.codes]
     if unread.sum() > max(5, np.count_nonzero(~np.isnan(values))):
         example = column.texts[column.codes[unread.argmax()]]
-        raise UserError(f"{header!r} holds text such as {example!r}; keep only numbers, or give --column {quantity}=none")
+        raise UserError(
+            f"{header!r} holds text such as {example!r}; keep only numbers, or give --column {quantity}=none"
+        )
+
+    with_comma = column.texts[column.texts.str.contains(",", regex=False)]
+    if (
+        unit_key(candidate.unit) in ("uscm", "mm", "ugl")
+        and len(with_comma)
+        and with_comma.str.fullmatch(r"\d+,\d{3}").all()
+    ):
+        raise UserError(
+            f"in {header!r}, the comma of {with_comma.iloc[0]!r} could mark thousands or decimals; "
+            f"save it without thousands separators, or give --column {quantity}=none"
+        )
 
     def drop(where: Array, reason: str) -> None:
         dropped[f"values {reason}"] += int(np.count_nonzero(where & ~np.isnan(values)))

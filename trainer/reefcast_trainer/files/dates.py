@@ -47,7 +47,8 @@ def clock_s(text: str) -> tuple[float, float]:
 
 def days_since_1970(texts: list[str], chosen: str | None, hinted: str | None) -> tuple[Array, str | None]:
     """Each date (NaN where there is none), and the order of day and month if one had to be settled."""
-    readings = {order: np.array([_day(text, order) for text in texts], float) for order in _ORDERS}
+    orders = ["ymd"] if all(text[:4].isdecimal() for text in texts) else _ORDERS
+    readings = {order: np.array([_day(text, order) for text in texts], float) for order in orders}
     if all(np.array_equal(days, readings["ymd"], equal_nan=True) for days in readings.values()):
         return readings["ymd"], None
     failures = {order: int(np.isnan(days).sum()) for order, days in readings.items()}
@@ -61,7 +62,9 @@ def days_since_1970(texts: list[str], chosen: str | None, hinted: str | None) ->
         only_other = np.isnan(readings[order]) & ~np.isnan(readings[other]) & (other != "ymd" or order == "ymd")
         if only_other.any():
             example = texts[only_other.argmax()]
-            raise UserError(f"the date {example!r} cannot be in {order} order; write all dates alike, and check {options}")
+            raise UserError(
+                f"the date {example!r} cannot be in {order} order; write all dates alike, and check {options}"
+            )
         differs = np.abs(readings[order] - readings[other]) > 0
         if not chosen and hinted not in possible and other in possible and differs.any():
             example = texts[differs.argmax()]

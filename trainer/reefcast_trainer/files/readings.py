@@ -1,6 +1,7 @@
 """From one table to its timed readings, with an account of what was understood and dropped."""
 
 import time
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -16,7 +17,16 @@ from reefcast_trainer.files import columns, names, stamps
 from reefcast_trainer.files.table import Cells, Table
 
 _YEAR_S = 365 * 24 * HOUR_S
-_SPELT = {"c": "°C", "f": "°F", "mgl": "mg/L", "mll": "mL/L", "uscm": "µS/cm", "mscm": "mS/cm", "ms": "m/s", "pct": "%"}
+_SPELT = {
+    "c": "°C",
+    "f": "°F",
+    "mgl": "mg/L",
+    "mll": "mL/L",
+    "uscm": "µS/cm",
+    "mscm": "mS/cm",
+    "ms": "m/s",
+    "pct": "%",
+}
 
 
 class NotWaterData(UserError):
@@ -37,6 +47,10 @@ class Readings:
     series: dict[tuple[str, str], Array]  # by variable and datum
     stations: Cells | None
     notes: list[str]
+
+
+def station_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).lower().rstrip(".")
 
 
 def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Readings:
@@ -74,20 +88,25 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Rea
     used = {i for s in chosen for i in (s.source.column, s.source.flag_column)} | when.all() | {station}
     if unused := [h for i, h in enumerate(table.headers) if h and i not in used and not h.lower().startswith("f_")]:
         notes.append(f"not used: {', '.join(unused)[:400]}")
-    return Readings(times_s, series, None if station is None else cells[station], notes)
+    stations = None if station is None else Cells(cells[station].texts.map(station_key), cells[station].codes)
+    return Readings(times_s, series, stations, notes)
 
 
 def _believable(times_s: Array, has_values: Array, texts: Cells, dropped: Counter[str]) -> Array:
     unread = np.isnan(times_s) & has_values
     if unread.sum() > max(8, has_values.sum() / 10) or np.isnan(times_s).all():
         example = texts.texts[texts.codes[unread.argmax()]]
-        raise UserError(f"cannot read the date and time in {unread.sum()} rows, such as {example!r}; write them as 2024-06-30 14:00")
+        raise UserError(
+            f"cannot read the date and time in {unread.sum()} rows, such as {example!r}; write them as 2024-06-30 14:00"
+        )
     ahead_s = times_s - time.time()
     future, unset = ahead_s > 600, times_s < _YEAR_S
     # A wrong zone puts the newest rows hours ahead; a stray stamp is years out.
     if (future & (ahead_s < 48 * HOUR_S)).any() or future.sum() > max(1, len(times_s) / 10):
         first = iso(min(times_s[future].min(), 2.5e11))
-        raise UserError(f"{future.sum()} rows are in the future, from {first}; check --tz, --date-order and the logger's clock")
+        raise UserError(
+            f"{future.sum()} rows are in the future, from {first}; check --tz, --date-order and the logger's clock"
+        )
     dropped["rows with no readable time"] += int(unread.sum())
     dropped["rows dated in the future or in 1970"] += int((future | unset).sum())
     return np.where(future | unset | ~has_values, np.nan, times_s)

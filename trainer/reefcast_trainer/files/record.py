@@ -13,7 +13,7 @@ from reefcast.quality.checks import LIMITS, check, usable
 from reefcast.quality.hourly import hourly_values, hours_near
 from reefcast.times import iso
 from reefcast.variables import COUNT, HOUR_S, VARIABLES, Array
-from reefcast_trainer.files.readings import NotWaterData, Readings, ReadOptions, read_table
+from reefcast_trainer.files.readings import NotWaterData, Readings, ReadOptions, read_table, station_key
 from reefcast_trainer.files.sources import read_texts
 from reefcast_trainer.files.table import find_tables
 
@@ -81,7 +81,7 @@ def _station_names(parts: list[Readings]) -> list[str]:
     for part in parts:
         if part.stations:
             used = np.bincount(part.stations.codes[~np.isnan(part.times_s)]).nonzero()[0]
-            names.update(part.stations.texts.iloc[used].str.lower())
+            names.update(part.stations.texts.iloc[used])
     return sorted(names - {""})
 
 
@@ -91,7 +91,9 @@ def _join(parts: list[Readings], stations: tuple[str, ...], dropped: Counter[str
     times_s = np.concatenate([part.times_s for part in parts])
     order = np.argsort(times_s, kind="stable")[: np.count_nonzero(~np.isnan(times_s))]
     if not order.size:
-        raise UserError(f"no usable reading is left; the stations named are: {', '.join(_station_names(parts)) or 'none'}")
+        raise UserError(
+            f"no usable reading is left; the stations named are: {', '.join(_station_names(parts)) or 'none'}"
+        )
     times_s, values = times_s[order], np.full((COUNT, len(order)), np.nan).T
     for index, variable in enumerate(VARIABLES):
         pieces = [
@@ -114,7 +116,7 @@ def _join(parts: list[Readings], stations: tuple[str, ...], dropped: Counter[str
 def _of_stations(part: Readings, stations: tuple[str, ...]) -> Readings:
     if not stations or part.stations is None:
         return part
-    wanted = part.stations.texts.str.lower().isin([name.lower() for name in stations]).to_numpy()
+    wanted = part.stations.texts.isin(map(station_key, stations)).to_numpy()
     return replace(part, times_s=np.where(wanted[part.stations.codes], part.times_s, np.nan))
 
 

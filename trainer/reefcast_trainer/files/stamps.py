@@ -15,7 +15,14 @@ from reefcast.variables import Array
 from reefcast_trainer.files import dates, zones
 from reefcast_trainer.files.table import TIME_NAME, Cells, Table, looks_like_date
 
-_PARTS = ("yy|yyyy|yr|year", "mm|mo|mon|month", "dd|dy|day", "hh|hr|hour", "mm|mn|min|minute", "ss|sec|second")
+_PARTS = (
+    "yy|yyyy|yr|year",
+    "mm|mo|mon|month",
+    "dd|dy|day",
+    "hh|hr|hour",
+    "mm|mn|min|minute",
+    "ss|sec|second",
+)
 _KINDS: dict[str, Callable[[str], object]] = {
     "stamp": lambda text: looks_like_date(text) and re.search(r"[ T]\d{1,2}[:.]\d\d", text),
     "unix": re.compile(r"[12]?\d{9}(\d{3})?(\.\d*)?").fullmatch,
@@ -48,11 +55,18 @@ def find_time(table: Table) -> TimeColumns | None:
     for column, header in enumerate(table.headers):
         sample = table.sample_of(column)[:50]
         for kind, fits in _KINDS.items():
-            if (kind in ("stamp", "date") or TIME_NAME.search(header)) and sum(map(bool, map(fits, sample))) > len(sample) / 2:
+            if (kind in ("stamp", "date") or TIME_NAME.search(header)) and sum(map(bool, map(fits, sample))) > len(
+                sample
+            ) / 2:
                 kinds.setdefault(kind, []).append(column)
                 break
     for found in kinds.values():
-        found.sort(key=lambda i: (not TIME_NAME.search(table.headers[i]), not zones.zone_named_in(_label(table, [i]))))
+        found.sort(
+            key=lambda i: (
+                not TIME_NAME.search(table.headers[i]),
+                not zones.zone_named_in(_label(table, [i])),
+            )
+        )
     stamps = kinds.get("stamp", [])
     midnights = [i for i in stamps if all(re.search(r" (0?0:00(:00)?|12:00(:00)? AM)$", t) for t in table.sample_of(i))]
     if "clock" in kinds and (days := kinds.get("date", midnights)):
@@ -112,7 +126,9 @@ def utc_times(table: Table, time: TimeColumns, local: LocalTimes, given: tzinfo 
     elif given:
         zone, source = given, "from --tz"
     else:
-        raise UserError("the file names no time zone; give --tz, such as --tz=-05:00, --tz=UTC or --tz=America/New_York")
+        raise UserError(
+            "the file names no time zone; give --tz, such as --tz=-05:00, --tz=UTC or --tz=America/New_York"
+        )
     utc[unzoned] = zones.to_utc(local.seconds[unzoned], zone, always_standard=_is_cdmo(table))
     return utc, f"{'UTC' if zone == UTC else zone}, {source}"
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,8 @@ class Cells(NamedTuple):
     codes: Array
 
     def numbers(self) -> Array:
-        texts = self.texts.str.replace("−", "-").str.replace(r"[\s']", "", regex=True)
+        texts = self.texts.str.normalize("NFKC").str.replace("−", "-").str.replace(r"[\s'%]", "", regex=True)
+        texts = texts.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)  # an accountant's negatives
         last_mark_is_comma = texts.str.contains(r",\d*(?:[eE][-+]?\d+)?$")
         # A point anywhere in the column, unless it groups thousands, shows that commas are not decimal.
         grouped = texts.str.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d*)?")
@@ -66,13 +67,14 @@ class Table:
                 pass  # ragged rows: even them out
         width = len(self.headers)
         lines = [line for line in self.body.splitlines() if line.strip() and not line.startswith("#")]
-        rows = [_split(line, self.separator) for line in lines]
+        rows = [_split(line, self.separator) for line in _with_quotes_closed(lines)]
         # Short rows are normal where loggers leave off empty cells, but not with spaces, or in a torn last line.
         torn = len(rows) > 1 and not self.body.endswith("\n") and len(rows[-1]) < len(rows[-2])
         fits = [not any(row[width:]) and (len(row) == width or self.separator != " ") for row in rows]
         if fits.count(False) > max(3, len(rows) / 10):
             raise UserError(
-                f"{self.name}: the row {lines[fits.index(False)][:80]!r} does not have the header's {width} cells. "
+                f"the row {self.separator.join(rows[fits.index(False)])[:80]!r} does not have the header's "
+                f"{width} cells. "
                 "Give every column a name, and if commas are decimal marks, save with semicolons"
             )
         fits[-1] &= not torn
@@ -81,20 +83,25 @@ class Table:
         return self._parse(text.getvalue() or "," * (width - 1) + "\n", ",", columns), fits.count(False)
 
     def _parse(self, body: str, separator: str, columns: set[int]) -> dict[int, Cells]:
-        names = [str(column) for column in columns]
+        # Timestamps never repeat, so a dictionary of them is wasted work.
+        stamps = {
+            column for column in columns if any(":" in cell and len(cell) > 12 for cell in self.sample_of(column)[:1])
+        }
+        types = {str(c): pa.string() if c in stamps else pa.dictionary(pa.int32(), pa.string()) for c in columns}
         read = pyarrow.csv.read_csv(
             pa.BufferReader(body.encode()),
             pyarrow.csv.ReadOptions(column_names=[str(i) for i in range(len(self.headers))], block_size=1 << 23),
             pyarrow.csv.ParseOptions(delimiter=separator),
-            pyarrow.csv.ConvertOptions(
-                include_columns=names, column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
-            ),
+            pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
         )
-        whole = {int(name): read[name].combine_chunks() for name in names}
-        return {
-            column: Cells(cells.dictionary.to_pandas().str.strip(" \t\xa0\"'"), cells.indices.to_numpy())
-            for column, cells in whole.items()
-        }
+        found = {}
+        for column in columns:
+            cells = read[str(column)].combine_chunks()
+            texts, codes = (
+                (cells, np.arange(len(cells))) if column in stamps else (cells.dictionary, cells.indices.to_numpy())
+            )
+            found[column] = Cells(texts.to_pandas().str.strip(" \t\xa0\"'"), codes)
+        return found
 
 
 def find_tables(name: str, text: str) -> Iterator[Table]:
@@ -102,7 +109,12 @@ def find_tables(name: str, text: str) -> Iterator[Table]:
     text = text.lstrip("\ufeff")
     text = text if "\n" in text else text.replace("\r", "\n")
     for _ in range(_MOST_SECTIONS):
-        lines = list(islice(re.finditer(r"^[^\n]*?\w[^\n]*", text[: 1 << 21], re.MULTILINE), _MOST_TITLE_LINES))
+        lines = list(
+            islice(
+                re.finditer(r'^(?=[^\n]*?\w)(?:"[^"\n]*(?:\n[^"\n]*){0,3}"|[^\n])+', text[: 1 << 21], re.MULTILINE),
+                _MOST_TITLE_LINES,
+            )
+        )
         found = [place for separator in _SEPARATORS for place in _headers(lines, separator)]
         if not found:
             return
@@ -139,10 +151,22 @@ def _headers(
 def _split(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ").strip() if separator == " " else line
     try:
-        cells = next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), [])
+        cells = next(
+            csv.reader([line.replace("\r", "").replace("\n", " ")], delimiter=separator, skipinitialspace=True), []
+        )
     except csv.Error:
         return []
     return [cell.strip() for cell in cells]
+
+
+def _with_quotes_closed(lines: list[str]) -> Iterator[str]:
+    """Rejoin a cell that holds line breaks. A stray quote, which closes nowhere near, spoils only its own row."""
+    start = 0
+    while start < len(lines):
+        quotes = accumulate(line.count('"') for line in lines[start : start + 5])
+        end = start + next((count for count, total in enumerate(quotes, 1) if total % 2 == 0), 1)
+        yield " ".join(lines[start:end])
+        start = end
 
 
 def _is_data(row: list[str]) -> bool:

@@ -29,15 +29,20 @@ def rescale(hours: Array, rng: np.random.Generator, across_sites: bool) -> None:
 
 def add_tides(hours: Array, issued: Array, rng: np.random.Generator) -> None:
     """Lay another coast's tide, of any range and mix of daily and twice-daily, over some windows."""
-    chosen = np.flatnonzero(rng.random(len(hours)) < SHARE)
+    chosen = np.flatnonzero(rng.random(len(hours)) < 0.35)
     count, kind = len(chosen), _KINDS.astype(int) - 1
     twice_daily = np.exp(rng.uniform(np.log(0.1), np.log(2.5), count))
     sizes = np.column_stack([np.exp(rng.uniform(np.log(0.05), np.log(0.9), count)), twice_daily])[:, kind]
     sizes *= _SIZES * np.exp(rng.normal(0, 0.25, sizes.shape))
     age_h = rng.normal(24, 18, (count, 1))  # by which springs follow the new moon
     phases = _PHASES + issued[chosen, None] * _SPEEDS - age_h * _BEATS + rng.uniform(0, 360, (count, 2))[:, kind]
-    tide = ((sizes * np.exp(1j * np.radians(phases))) @ _TURNS).real
-    hours[chosen, :, TIDE] = hours[chosen, :, TIDE] * rng.uniform(0.2, 1, (count, 1)) + tide
+    tide = (sizes * np.exp(1j * np.radians(phases))) @ _TURNS
+    hours[chosen, :, TIDE] = hours[chosen, :, TIDE] * rng.uniform(0.2, 1, (count, 1)) + tide.real
+    # It carries other water past the sensor, a little early or late.
+    gradient = rng.normal(0, 3.5, (count, 1, COUNT)) * np.exp(1j * rng.normal(0, 0.6, (count, 1, COUNT)))
+    gradient[..., DO_MGL], gradient[..., TIDE] = gradient[..., DO_PERCENT], 0
+    swing = np.nan_to_num(np.abs(np.diff(hours[chosen, :WINDOW], axis=1))).mean(axis=1, keepdims=True)
+    hours[chosen] += (tide[..., None] / np.abs(tide).mean(axis=1)[:, None, None] * gradient).real * swing
 
 
 def add_vertical_velocity(hours: Array, rng: np.random.Generator) -> None:
@@ -45,6 +50,3 @@ def add_vertical_velocity(hours: Array, rng: np.random.Generator) -> None:
     rise = np.diff(hours[..., TIDE], prepend=np.nan)
     size = np.where(rng.random((len(hours), 1)) < 0.1, 10 ** rng.uniform(-3.5, -1, (len(hours), 1)), np.nan)
     hours[..., VERTICAL_VELOCITY] = size * (rise + rng.normal(0, 1, rise.shape) * rng.uniform(0, 0.15, size.shape))
-
-
-SHARE = 0.25

@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reefcast.forecast.astronomy import SPEEDS, TIDES_SIZE
+from reefcast.forecast.astronomy import SPEEDS, TIDES_SIZE, clock_features
 from reefcast.forecast.features import describe
-from reefcast.forecast.astronomy import clock_features
 from reefcast.variables import COUNT, HORIZON, WINDOW, Array, present
 from reefcast_trainer.fit.descent import usual_spread
 from reefcast_trainer.fit.network import blocks
@@ -74,7 +73,7 @@ class Backbone(nn.Module):
     def solve(self, train: Array, validation: Array, days: float) -> None:
         """Choose each variable's penalties on the validation moments."""
         coefficients = np.zeros((_INPUTS, HORIZON, COUNT))
-        for variable in np.flatnonzero(train[:, _LAGS + COUNT, _LAGS + COUNT]):
+        for variable in np.flatnonzero(train[:, _LAGS + COUNT, _LAGS + COUNT]).tolist():
             gram, products = np.hsplit(train[variable], [_INPUTS])
             held_gram, held_products = np.hsplit(validation[variable], [_INPUTS])
             count = gram[_LAGS + COUNT, _LAGS + COUNT]

@@ -2,6 +2,7 @@
 
 import copy
 
+import msgspec
 import numpy as np
 import torch
 from scipy.optimize import lsq_linear
@@ -61,7 +62,8 @@ def fit_blend(recipe: Recipe, general: Network, train: Windows, validation: Wind
     trust = min(days / 365, 1.0)
     validation = validation.thinned(_MOST_VALIDATION_WINDOWS)
     network = copy.deepcopy(general)
-    train_network(network, [train], round(recipe.gru.steps * trust), recipe.gru.learning_rate * trust, seed)
+    steps, rate = round(recipe.gru.steps * trust), recipe.gru.learning_rate * trust
+    train_network(network, [train], msgspec.structs.replace(recipe.gru, steps=steps, learning_rate=rate), seed)
     backbone = Backbone(train)
     backbone.solve(backbone.moments(train, seed), backbone.moments(validation, seed), days)
     misses = _misses(backbone, train.thinned(_MOST_FOREST_WINDOWS)), _misses(backbone, validation)
@@ -88,7 +90,7 @@ def _column_variables(variables: list[int]) -> Array:
 
 
 def _misses(backbone: Backbone, windows: Windows) -> Examples:
-    rows, targets = np.empty((len(windows), ROW_SIZE), np.float32), []
+    rows, targets = np.empty((len(windows), ROW_SIZE), np.float32), list[Array]()
     for batch in windows.batches():
         features, start = batch.features(), sum(map(len, targets))
         linear, applies = (part.numpy() for part in backbone(torch.from_numpy(features.rows)))
@@ -108,7 +110,7 @@ def _shares(fitted: Fitted, graph: Blend, validation: Windows, trust: float) -> 
     shares = np.zeros((2, COUNT))
     for variable in np.flatnonzero(scored.any(axis=(0, 1)) & (graph.backbone.gain.numpy() > 0)):
         kept = scored[..., variable]
-        best = lsq_linear(moves[..., variable, :][kept], wanted[..., variable][kept], (0, 1), 'bvls').x
+        best = lsq_linear(moves[..., variable, :][kept], wanted[..., variable][kept], (0, 1), "bvls").x
         evidence = kept.sum() / (kept.sum() + 30 * 24 * HORIZON)
         shares[:, variable] = np.sqrt(trust) * (evidence * best + (1 - evidence) * 0.4)
     return shares

@@ -14,7 +14,10 @@ from reefcast_trainer.fit.training import train_site
 def main(arguments: Namespace) -> None:
     recipe = load_recipe(arguments.recipe)
     record = read_files(arguments).checked()
-    print(f"dropped: {record.dropped['hourly values that failed quality control']} hourly values that failed quality control")
+    print(
+        f"dropped: {record.dropped['hourly values that failed quality control']} hourly values that failed "
+        "quality control"
+    )
     name = re.sub(r"[^\w.-]", "_", arguments.out.stem)
     training = train_site(name, record, recipe, arguments.position, arguments.seed)
     assemble(arguments.out, *training, say=print)

@@ -13,6 +13,7 @@ from reefcast.forecast.prediction import COVERAGE
 from reefcast.variables import COUNT, WINDOW, Array
 from reefcast_trainer.fit import augment
 from reefcast_trainer.fit.network import Network
+from reefcast_trainer.fit.recipe import NetworkSettings
 from reefcast_trainer.fit.windows import Windows, change_in_spreads
 from reefcast_trainer.progress import track
 
@@ -31,11 +32,13 @@ def usual_spread(windows: Windows) -> Array:
 def damage(past: Array, rng: np.random.Generator) -> Array:
     """Lose sensors, stretches of hours and the start of the history at random."""
     count = len(past)
-    lost = rng.random((count, 1, COUNT)) < rng.choice([0, 0.15, 0.6], (count, 1, 1), p=[0.7, 0.22, 0.08])
+    lost = rng.random((count, 1, COUNT)) < rng.choice([0, 0.15, 0.6], (count, 1, 1), p=[0.75, 0.19, 0.06])
     start, length = rng.integers(WINDOW, size=(count, 1, 1)), rng.integers(1, 20, (count, 1, 1))
     struck = rng.random((count, 1, COUNT)) < rng.choice([0, 0.3, 1], (count, 1, 1), p=[0.88, 0.06, 0.06])
     switched_on = rng.integers(WINDOW - 11, size=(count, 1, 1)) * (rng.random((count, 1, 1)) < 0.08)
-    return np.where(lost | (struck & (start <= _HOURS) & (start + length > _HOURS)) | (switched_on > _HOURS), np.nan, past)
+    return np.where(
+        lost | (struck & (start <= _HOURS) & (start + length > _HOURS)) | (switched_on > _HOURS), np.nan, past
+    )
 
 
 def batches(sites: list[Windows], steps: int, seed: int) -> Iterator[Batch]:
@@ -59,7 +62,7 @@ def batches(sites: list[Windows], steps: int, seed: int) -> Iterator[Batch]:
 def as_batch(features: Features, future: Array, usual: Array) -> Batch:
     target = change_in_spreads(features, future)
     # Between errors in spreads, which ignore storms, and errors in own units, which see nothing else.
-    weight = np.where(usual > 0, 2 * features.spread / (features.spread + usual), 1) * ~np.isnan(target)
+    weight = np.where(usual > 0, 3 * features.spread / (features.spread + 2 * usual), 1) * ~np.isnan(target)
     return tuple(torch.from_numpy(np.float32(array)) for array in (features.rows, np.nan_to_num(target), weight))
 
 
@@ -67,19 +70,27 @@ def loss_of(network: Network, batch: Batch) -> Tensor:
     rows, target, weight = batch
     change, reach = network(rows)
     error = (target - change) * weight
-    fit = nn.functional.huber_loss(error, torch.zeros_like(error), delta=3.0)
+    fit = nn.functional.huber_loss(error, torch.zeros_like(error), delta=6.0)
     below, above = (reach * weight[:, None]).unbind(1)
     outside = (-error.detach() - below).relu() + (error.detach() - above).relu()
     interval_score: Tensor = (below + above + 2 / (1 - COVERAGE) * outside).mean()
-    return fit + 0.06 * interval_score
+    return fit + 0.04 * interval_score
 
 
 def descend(
-    model: nn.Module, losses: Iterable[Tensor], steps: int, rate: float, score: Callable[[], float] | None = None
+    model: nn.Module,
+    losses: Iterable[Tensor],
+    settings: NetworkSettings,
+    score: Callable[[], float] | None = None,
 ) -> None:
-    """AdamW on a one-cycle schedule. With `score`, keep the best-scoring weights, the starting ones included."""
-    optimizer = torch.optim.AdamW(model.parameters(), rate, weight_decay=0.1, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=max(steps, 20), pct_start=0.1)
+    """Muon for the hidden matrices and AdamW for the rest. With `score`, keep the weights that scored best."""
+    steps, rate = settings.steps, settings.learning_rate
+    hidden = {name: p for name, p in model.named_parameters() if p.ndim == 2 and not name.startswith(("out", "skip"))}
+    others = [p for name, p in model.named_parameters() if name not in hidden]
+    optimizers: tuple[torch.optim.Optimizer, ...] = (
+        torch.optim.Muon(list(hidden.values()), rate, settings.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, rate, weight_decay=settings.weight_decay / 3, fused=True),
+    )
     checkpoints: list[tuple[float, dict[str, Tensor]]] = []
 
     def checkpoint() -> None:
@@ -91,11 +102,12 @@ def descend(
 
     checkpoint()
     for step, loss in enumerate(track(losses, "Recurrent network", steps), 1):
-        optimizer.zero_grad()
+        model.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        schedule.step()
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = rate * min(30 * step / steps, 1 - (step - 1) / steps)
+            optimizer.step()
         if step % max(steps // 5, 1) == 0:
             checkpoint()
     if checkpoints:
@@ -103,6 +115,6 @@ def descend(
     model.eval()
 
 
-def train_network(network: Network, sites: list[Windows], steps: int, rate: float, seed: int) -> None:
+def train_network(network: Network, sites: list[Windows], settings: NetworkSettings, seed: int) -> None:
     torch.manual_seed(seed)
-    descend(network, (loss_of(network, batch) for batch in batches(sites, steps, seed)), steps, rate)
+    descend(network, (loss_of(network, batch) for batch in batches(sites, settings.steps, seed)), settings)

@@ -97,7 +97,7 @@ class OptimizedForest(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
         def mean(start: int) -> Array:
             total = sum(tree.predict(rows).astype(float) for tree in self.trees_[start : start + self.trees])
-            return np.asarray(total) / self.trees
+            return np.asarray(total / self.trees)
 
         starts = range(0, len(self.trees_), self.trees)
         return np.hstack(Parallel(-1, prefer="threads")(delayed(mean)(start) for start in starts))
@@ -118,4 +118,4 @@ class OptimizedForest(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             np.bincount(tree.columns, tree.nodes.compute_feature_importances(), self.n_features_in_)
             for tree in self.trees_
         )
-        return np.asarray(total) / len(self.trees_)
+        return np.asarray(total / len(self.trees_))

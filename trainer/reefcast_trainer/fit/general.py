@@ -60,7 +60,7 @@ def build(folder: Path, out: Path, left_out: str = "") -> None:
     trains, validations = zip(*(split(station.read(folder), station.position, TRAINING_SHARE) for station in stations))
     torch.manual_seed(0)
     network = Network()
-    train_network(network, list(trains), recipe.gru.steps, recipe.gru.learning_rate, seed=0)
+    train_network(network, list(trains), recipe.gru, seed=0)
     fitted = Fitted(NetworkAlone(network))
 
     held = [validation.thinned(1200) for validation in validations]

@@ -21,7 +21,7 @@ _LEVEL_GAIN = torch.tensor([1 / 8, 1 / 15, 0, 0, 1 / 30, 1 / 3, 1 / 0.6])
 _USUAL_SPREAD = torch.tensor([0.9, 0.6, 1, 0.3, 10, 0.8, 0.12])
 _SPREAD_GAIN = torch.tensor([1.0, 0.5, 0, 1, 1, 1, 1])
 _SKY_NOISE = torch.tensor([0, 0, 0, 0] + [0.25] * (SKY_SIZE - 4))
-_DROPOUT = 0.2
+_DROPOUT = 0.1
 
 
 def blocks(rows: Tensor) -> dict[str, Tensor]:
@@ -40,8 +40,8 @@ class Network(nn.Module):
         self.head = nn.Sequential(
             nn.Linear(2 * WINDOW + _CONTEXT, _HIDDEN), nn.ReLU(),
             nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU(),
-            nn.Linear(_HIDDEN, 3 * HORIZON),
         )  # fmt: skip
+        self.out = nn.Linear(_HIDDEN, 3 * HORIZON)
         self.skip = nn.Linear(WINDOW, HORIZON, bias=False)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,7 +60,7 @@ class Network(nn.Module):
         shared = self.shared(torch.cat([state, level, size, sky], dim=1)).relu()
         context = self.context(nn.functional.dropout(shared, _DROPOUT, self.training))
         own = window.view(-1, 2 * WINDOW, COUNT).transpose(1, 2).reshape(-1, 2 * WINDOW)
-        out = self.head(torch.cat([own, context.view(-1, _CONTEXT)], dim=1))
+        out = self.out(self.head(torch.cat([own, context.view(-1, _CONTEXT)], dim=1)))
         change = (out[:, :HORIZON] + self.skip(own[:, :WINDOW])).view(-1, COUNT, HORIZON).transpose(1, 2)
         reach = out[:, HORIZON:].clamp(-5, 5).exp().view(-1, COUNT, 2, HORIZON).permute(0, 2, 3, 1)
         return change, reach

@@ -42,7 +42,8 @@ class Standard(NamedTuple):
 def complete(windows: Windows, variables: list[int]) -> Windows:
     """Section 2.6: windows with a long gap, or any missing target, are left out."""
     whole = [
-        fill_gaps(batch.past())[1][..., variables].all(axis=(1, 2)) & ~np.isnan(batch.future()[..., variables]).any(axis=(1, 2))
+        fill_gaps(batch.past())[1][..., variables].all(axis=(1, 2))
+        & ~np.isnan(batch.future()[..., variables]).any(axis=(1, 2))
         for batch in windows.batches()
     ]
     if sum(map(np.count_nonzero, whole)) < _FEWEST_WINDOWS:
@@ -58,22 +59,26 @@ class Recurrent(nn.Module):
 
     def __init__(self, cell: type[nn.GRU] | type[nn.LSTM]) -> None:
         super().__init__()
-        self.cell, self.head = cell(1, _HIDDEN), nn.Linear(_HIDDEN, HORIZON)
+        self.cell, self.out = cell(1, _HIDDEN), nn.Linear(_HIDDEN, HORIZON)
 
     def forward(self, series: Tensor) -> Tensor:
-        forecast: Tensor = self.head(self.cell(series.T[..., None])[0][-1])
+        forecast: Tensor = self.out(self.cell(series.T[..., None])[0][-1])
         return forecast
 
 
 def fit_recurrent(
-    cell: type[nn.GRU] | type[nn.LSTM], settings: NetworkSettings, train: Examples, validation: Examples, seed: int
+    cell: type[nn.GRU] | type[nn.LSTM],
+    settings: NetworkSettings,
+    train: Examples,
+    validation: Examples,
+    seed: int,
 ) -> Recurrent:
     torch.manual_seed(seed)
     model = Recurrent(cell)
     past, future, held_past, held_future = (torch.tensor(a, dtype=torch.float32) for a in (*train, *validation))
     draws = torch.randint(len(past), (settings.steps, _BATCH))
     losses = (nn.functional.mse_loss(model(past[drawn]), future[drawn]) for drawn in draws)
-    descend(model, losses, settings.steps, settings.learning_rate, lambda: float(((model(held_past) - held_future) ** 2).mean()))
+    descend(model, losses, settings, lambda: float(((model(held_past) - held_future) ** 2).mean()))
     return model
 
 

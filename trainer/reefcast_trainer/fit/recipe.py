@@ -36,13 +36,14 @@ class ForestSettings(Settings, frozen=True, kw_only=True):
 class NetworkSettings(Settings, frozen=True, kw_only=True):
     steps: Annotated[int, Meta(ge=0, le=1_000_000)]
     learning_rate: Annotated[float, Meta(gt=0, le=1)]
+    weight_decay: Annotated[float, Meta(ge=0, le=10)]
 
 
 class Recipe(Settings, frozen=True, kw_only=True):
     kind: Literal["blend", "paper"]
     forest: ForestSettings
     gru: NetworkSettings
-    search: dict[str, list[bool | int | float]] = {}  # noqa: RUF012  # other forest settings to try on validation data
+    search: dict[str, list[bool | int | float]] = {}  # other forest settings to try on validation data
 
     def __post_init__(self) -> None:
         for key, values in self.search.items():
@@ -57,5 +58,7 @@ def changed(settings: ForestSettings, key: str, value: object) -> ForestSettings
 def load_recipe(name_or_path: str) -> Recipe:
     path = MODELS / f"{name_or_path}.toml" if name_or_path in ("default", "paper") else Path(name_or_path)
     if not path.is_file():
-        raise UserError(f"there is no recipe {name_or_path!r}; give default, paper, or an edited copy of one from {MODELS}")
+        raise UserError(
+            f"there is no recipe {name_or_path!r}; give default, paper, or an edited copy of one from {MODELS}"
+        )
     return read_toml(path, Recipe)

@@ -96,12 +96,18 @@ def _verdict(errors: Errors, fitted: Fitted, training_days: float, validation_da
         return "Do not rely on this model: its validation period has no changing values to score it on."
     sentences = [
         f"Over {validation_days:.0f} days held back from fitting, this model's error was {abs(1 - ratio):.0%} "
-        + ("smaller than the naive forecast's." if ratio < 1 else "larger than the naive forecast's: do not rely on it.")
+        + (
+            "smaller than the naive forecast's."
+            if ratio < 1
+            else "larger than the naive forecast's: do not rely on it."
+        )
     ]
     if worse := [VARIABLES[i] for i in np.flatnonzero(errors.model > errors.naive)]:
         sentences.append(f"It did not beat the naive forecast for {', '.join(worse)}.")
     if fitted.forest is None:
-        sentences.append("A model fitted to this record was not clearly better, so the bundle falls back to the general model.")
+        sentences.append(
+            "A model fitted to this record was not clearly better, so the bundle falls back to the general model."
+        )
     if training_days < 300:
         sentences.append(f"It has seen {training_days:.0f} days of this site, so train again once there is a year.")
     return " ".join(sentences)

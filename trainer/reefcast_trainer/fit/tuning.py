@@ -1,6 +1,6 @@
 """Fitting the forest with the settings that validate best."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,7 +27,7 @@ def column_groups(column_variables: Array, groups: list[list[str]]) -> Array:
 
 
 def forest_from(settings: ForestSettings, column_variables: Array, per_lead: bool, seed: int) -> OptimizedForest:
-    fixed = {"groups": column_groups(column_variables, settings.groups), "smoothing": 0.0}
+    fixed: dict[str, Any] = {"groups": column_groups(column_variables, settings.groups), "smoothing": 0.0}
     return OptimizedForest(**msgspec.structs.asdict(settings) | fixed, per_lead=per_lead, random_state=seed)
 
 

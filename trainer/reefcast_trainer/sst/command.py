@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import treelite
 from sklearn.inspection import permutation_importance
-from sklearn.linear_model import Lasso, Ridge
 
 from reefcast.durable import check_destination, replacing
 from reefcast.errors import UserError
@@ -36,11 +35,11 @@ def scores(model: models.Saved, part: Part) -> dict[str, float]:
 
 def compare(study: Study, target: str, folder: Path) -> tuple[models.Saved, pd.DataFrame]:
     """The model that validates best, and every model's test scores. Writes the report."""
-    fits = [lambda: models.penalized(Lasso, study), lambda: models.penalized(Ridge, study)]
-    fits += [lambda: models.random_forest(study), lambda: models.boosted(study)]
-    fitted, details = zip(*(fit() for fit in track(fits, "Models")))
-    (*paths, forest, booster), names = details, list(study.train.predictors)
-    no_skill = models.Saved(name=_BASELINE, predictors=names, coefficients=[0.0] * len(names), intercept=study.train.target.mean())
+    fitted, details = zip(*(fit(study) for fit in track(models.MODELS, "Models")))
+    (*paths, forest, booster), names = details, list(study.train.predictors.columns)
+    no_skill = models.Saved(
+        name=_BASELINE, predictors=names, coefficients=[0.0] * len(names), intercept=study.train.target.mean()
+    )
     table = pd.DataFrame({model.name: scores(model, study.test) for model in (*fitted, no_skill)}).T
     best: models.Saved = min(fitted, key=lambda model: scores(model, study.validation)["RMSE"])
 
@@ -51,28 +50,50 @@ def compare(study: Study, target: str, folder: Path) -> tuple[models.Saved, pd.D
     )
     page.section(
         "Test scores",
-        f"Split {study.method}: {len(study.train.target):,} rows to train, {len(study.validation.target):,} to validate and "
-        f"{len(study.test.target):,} to test. RMSPE is a fraction. KLD is in nats, from the histogram of observed values "
+        f"Split {study.method}: {len(study.train.target):,} rows to train, {len(study.validation.target):,} to "
+        "validate and "
+        f"{len(study.test.target):,} to test. RMSPE is a fraction. "
+        "KLD is in nats, from the histogram of observed values "
         "to that of predictions, on 30 equal bins over the observed range with half a count added to each.",
     )
     page.table(table)
     page.section("Correlations")
-    page.figure(figures.correlations(study.train.predictors.assign(**{target: study.train.target})), "On the training rows.")
+    page.figure(
+        figures.correlations(study.train.predictors.assign(**{target: study.train.target})),
+        "On the training rows.",
+    )
     for model, path in zip(fitted, paths):
         page.section(model.name)
-        page.figure(figures.penalty_path(path, names), "Coefficient paths, and error against the penalty. The chosen one is dotted.")
+        page.figure(
+            figures.penalty_path(path, names),
+            "Coefficient paths, and error against the penalty. The chosen one is dotted.",
+        )
     rows, observed = study.validation.predictors.to_numpy(), study.validation.target
-    options = {"scoring": "neg_mean_squared_error", "n_repeats": 3, "random_state": 0, "max_samples": min(len(rows), 5000)}
+    options = {
+        "scoring": "neg_mean_squared_error",
+        "n_repeats": 3,
+        "random_state": 0,
+        "max_samples": min(len(rows), 5000),
+    }
     permuted = permutation_importance(forest, rows, observed, **options).importances_mean
     page.section("Random Forest")
-    measures = {"rise in validation MSE when permuted": permuted, "share of impurity removed": forest.feature_importances_}
+    measures = {
+        "rise in validation MSE when permuted": permuted,
+        "share of impurity removed": forest.feature_importances_,
+    }
     page.figure(figures.importances(measures, names), "Permutation and impurity importances.")
     splits = booster.get_booster().get_score(importance_type="weight")
-    measures = {"times used in a split": np.array([splits.get(f"f{i}", 0) for i in range(len(names))]), "share of gain": booster.feature_importances_}
+    measures = {
+        "times used in a split": np.array([splits.get(f"f{i}", 0) for i in range(len(names))]),
+        "share of gain": booster.feature_importances_,
+    }
     page.section("XGBoost")
     page.figure(figures.importances(measures, names), "Importances.")
     curves = [history["rmse"] for history in booster.evals_result().values()]
-    page.figure(figures.convergence(curves[0], curves[1], booster.best_iteration), "Convergence. Early stopping chose the dotted round.")
+    page.figure(
+        figures.convergence(curves[0], curves[1], booster.best_iteration),
+        "Convergence. Early stopping chose the dotted round.",
+    )
     page.write(folder / "report.html")
     return best, table
 
@@ -96,10 +117,14 @@ def apply(arguments: Namespace) -> None:
             raise UserError("this model was fitted with a coarser grid; give one with --coarse")
         grid = read_grid(arguments.table, arguments.date_order)
         grid = _with_neighbours(grid, arguments, arguments.coarse_column or model.coarse_column or model.target)
-        grid = grid.rename(columns={column_named(grid, name, "the model's predictors"): name for name in model.predictors})
+        grid = grid.rename(
+            columns={column_named(grid, name, "the model's predictors"): name for name in model.predictors}
+        )
         grid[f"{model.target}_predicted"] = model.predict(grid)
     except (msgspec.DecodeError, treelite.TreeliteError) as error:
-        raise UserError(f"{arguments.apply} is not a model saved by `reefcast sst` ({error}); give its model.json") from error
+        raise UserError(
+            f"{arguments.apply} is not a model saved by `reefcast sst` ({error}); give its model.json"
+        ) from error
     if TIME in grid:
         grid.insert(0, TIME, pd.to_datetime(grid.pop(TIME), unit="s"))
     write_csv(grid, out)
@@ -112,7 +137,10 @@ def main(arguments: Namespace) -> None:
     own = read_grid(arguments.table, arguments.date_order)
     target = column_named(own, arguments.target, "--target")
     grid = _with_neighbours(own, arguments, arguments.coarse_column or target)
-    named = [column_named(grid, name, "--predictors") for name in arguments.predictors or own.columns.drop([target, TIME], errors="ignore")]
+    named = [
+        column_named(grid, name, "--predictors")
+        for name in arguments.predictors or own.columns.drop([target, TIME], errors="ignore")
+    ]
     study = design(grid, target, list(dict.fromkeys([*named, *grid.columns.drop(own.columns)])))
     folder = arguments.out or Path("sst")
     folder.mkdir(parents=True, exist_ok=True)
@@ -122,5 +150,11 @@ def main(arguments: Namespace) -> None:
         draft.write_bytes(msgspec.json.encode(best))
     write_csv(table.reset_index(names="model"), folder / "scores.csv")
     used = sum(len(part.target) for part in study[:3])
-    print(f"{used:,} of {len(grid):,} rows are complete, and split {study.method}. Predictors: {', '.join(best.predictors)}")
-    print(f"{table.to_string(float_format='{:.4f}'.format)}\nSaved {best.name}, which validated best, and report.html in {folder}")
+    print(
+        f"{used:,} of {len(grid):,} rows are complete, and split {study.method}. "
+        f"Predictors: {', '.join(best.predictors)}"
+    )
+    print(
+        f"{table.to_string(float_format='{:.4f}'.format)}\nSaved {best.name}, which validated best, and "
+        f"report.html in {folder}"
+    )

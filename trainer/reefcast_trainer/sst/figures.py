@@ -22,14 +22,24 @@ def correlations(table: pd.DataFrame) -> Figure:
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
     axes.set_yticks(range(len(names)), names)
     for (row, column), value in np.ndenumerate(matrix):
-        axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=8, color="white" if abs(value) > 0.6 else "black")
+        axes.text(
+            column,
+            row,
+            f"{value:.2f}",
+            ha="center",
+            va="center",
+            fontsize=8,
+            color="white" if abs(value) > 0.6 else "black",
+        )
     return figure
 
 
 def penalty_path(path: PenaltyPath, names: Sequence[str]) -> Figure:
     figure = Figure((12, 3.6), layout="constrained")
     coefficients, errors = figure.subplots(1, 2)
-    coefficients.legend(coefficients.plot(np.log(path.penalties), path.coefficients), _plain(names), fontsize=8, ncols=2)
+    coefficients.legend(
+        coefficients.plot(np.log(path.penalties), path.coefficients), _plain(names), fontsize=8, ncols=2
+    )
     errors.errorbar(np.log(path.penalties), path.errors.mean(axis=1), path.errors.std(axis=1), fmt=".")
     for axes, label in ((coefficients, "standardized coefficient"), (errors, "cross-validated MSE")):
         axes.axvline(np.log(path.chosen), color="black", linestyle=":")

@@ -24,7 +24,9 @@ def read_grid(path: Path, date_order: str | None) -> pd.DataFrame:
     frames = []
     for table in (table for name, text in read_texts(path) for table in find_tables(name, text)):
         when = find_time(table)
-        cells, _ = table.read({column for column, header in enumerate(table.headers) if header} | (when.all() if when else set()))
+        cells, _ = table.read(
+            {column for column, header in enumerate(table.headers) if header} | (when.all() if when else set())
+        )
         named = [(table.headers[i], cells[i].numbers()) for i in sorted(cells) if not when or i not in when.all()]
         if len(dict(named)) < len(named):
             raise UserError(f"{table.name} has two columns of the same name; rename one")
@@ -41,12 +43,16 @@ def column_named(grid: pd.DataFrame, name: str, option: str) -> str:
     for column in sorted(grid.columns, key=lambda column: column != name):
         if column.lower() == name.strip().lower() and column != TIME:
             return column
-    raise UserError(f"{option}: there is no numeric column {name!r}. There are: {', '.join(grid.columns.difference([TIME])[:60])}")
+    raise UserError(
+        f"{option}: there is no numeric column {name!r}. There are: {', '.join(grid.columns.difference([TIME])[:60])}"
+    )
 
 
 def position_columns(grid: pd.DataFrame) -> list[str]:
     """Latitude and longitude, or neither."""
-    found = [next((c for c in grid.columns if re.fullmatch(f"(?:{pattern})+", unit_key(c))), "") for pattern in _POSITION]
+    found = [
+        next((c for c in grid.columns if re.fullmatch(f"(?:{pattern})+", unit_key(c))), "") for pattern in _POSITION
+    ]
     return found if all(found) else []
 
 
@@ -61,10 +67,14 @@ def neighbour_columns(grid: pd.DataFrame, coarse: pd.DataFrame, column: str) -> 
     if there and not here:
         raise UserError("--coarse needs latitude and longitude columns in the main table")
     coarse = coarse.dropna(subset=[column, *there])
-    cells, cell_of_row = np.unique(coarse[there].to_numpy() if there else np.zeros((len(coarse), 2)), axis=0, return_inverse=True)
+    cells, cell_of_row = np.unique(
+        coarse[there].to_numpy() if there else np.zeros((len(coarse), 2)), axis=0, return_inverse=True
+    )
     points = grid[here].fillna(0).to_numpy() if here else np.zeros((len(grid), 2))
     nearest = BallTree(np.radians(cells), metric="haversine").query(np.radians(points), min(_NEIGHBOURS, len(cells)))[1]
-    days, coarse_days = (frame[TIME].to_numpy() // 86400 if TIME in frame else np.zeros(len(frame)) for frame in (grid, coarse))
+    days, coarse_days = (
+        frame[TIME].to_numpy() // 86400 if TIME in frame else np.zeros(len(frame)) for frame in (grid, coarse)
+    )
     values = coarse[column].groupby([coarse_days, cell_of_row]).mean()
     columns = {}
     for rank, cell in enumerate(nearest.T, 1):

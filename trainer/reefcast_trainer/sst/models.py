@@ -1,5 +1,7 @@
 """The paper's four models, and saving one without pickle."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -53,12 +55,14 @@ def penalized(kind: type[Lasso] | type[Ridge], study: Study) -> tuple[Saved, Pen
     folds = GroupKFold(min(5, len(np.unique(blocks))))
     options = {"param_name": "alpha", "param_range": penalties, "scoring": "neg_mean_squared_error"}
     errors = -validation_curve(model, rows, target, groups=blocks, cv=folds, **options)[1]
-    excess = errors - errors[errors.mean(axis=1).argmin()]  # paired by fold, since blocks differ far more than penalties do
-    chosen = penalties[excess.mean(axis=1) <= excess.std(axis=1, ddof=1) / np.sqrt(errors.shape[1])].max()
+    best = errors[errors.mean(axis=1).argmin()]
+    chosen = penalties[errors.mean(axis=1) <= best.mean() + best.std(ddof=1) / np.sqrt(len(best))].max()
     path = np.array([model.set_params(alpha=penalty).fit(rows, target).coef_.copy() for penalty in penalties])
     slopes = model.set_params(alpha=chosen).fit(rows, target).coef_ / scaler.scale_
     intercept = float(model.intercept_ - slopes @ scaler.mean_)
-    saved = Saved(name=kind.__name__, predictors=list(predictors), coefficients=slopes.tolist(), intercept=intercept)
+    saved = Saved(
+        name=kind.__name__, predictors=list(predictors.columns), coefficients=slopes.tolist(), intercept=intercept
+    )
     return saved, PenaltyPath(penalties, path, errors, float(chosen))
 
 
@@ -67,12 +71,22 @@ def random_forest(study: Study) -> tuple[Saved, Any]:
     samples = min(len(target), 50_000)
     forest = RandomForestRegressor(100, min_samples_leaf=20, max_samples=samples, n_jobs=-1, random_state=0)
     trees = treelite.sklearn.import_model(forest.fit(predictors.to_numpy(), target)).serialize_bytes()
-    return Saved(name="Random Forest", predictors=list(predictors), trees=trees), forest
+    return Saved(name="Random Forest", predictors=list(predictors.columns), trees=trees), forest
 
 
 def boosted(study: Study) -> tuple[Saved, xgboost.XGBRegressor]:
-    model = xgboost.XGBRegressor(n_estimators=2000, learning_rate=0.05, max_depth=5, early_stopping_rounds=30, random_state=0)
+    model = xgboost.XGBRegressor(
+        n_estimators=2000, learning_rate=0.05, max_depth=5, early_stopping_rounds=30, random_state=0
+    )
     parts = [(part.predictors.to_numpy(), part.target) for part in (study.train, study.validation)]
     model.fit(*parts[0], eval_set=parts, verbose=False)
     trees = treelite.frontend.from_xgboost(model.get_booster()[: model.best_iteration + 1]).serialize_bytes()
-    return Saved(name="XGBoost", predictors=list(study.train.predictors), trees=trees), model
+    return Saved(name="XGBoost", predictors=list(study.train.predictors.columns), trees=trees), model
+
+
+MODELS: list[Callable[[Study], tuple[Saved, Any]]] = [
+    partial(penalized, Lasso),
+    partial(penalized, Ridge),
+    random_forest,
+    boosted,
+]

@@ -36,14 +36,19 @@ def refuse_restatements(grid: pd.DataFrame, target: str, predictors: list[str]) 
         # A HotSpot may be cut off at zero.
         pairs += [pairs[0][pairs[0].predictor > pairs[0].predictor.min()]]
         if any(len(pair) >= 30 and abs(pair.corr().to_numpy()[0, 1]) > 0.9999 for pair in pairs):
-            raise UserError(f"{name} merely restates {target}, so it cannot be a predictor; name the others with --predictors")
+            raise UserError(
+                f"{name} merely restates {target}, so it cannot be a predictor; name the others with --predictors"
+            )
 
 
 def design(grid: pd.DataFrame, target: str, predictors: list[str]) -> Study:
     place = position_columns(grid)
     rows = grid.dropna(subset=[target, *predictors, *([TIME] if TIME in grid else place)])
     if len(rows) < _FEWEST_ROWS:
-        raise UserError(f"only {len(rows)} rows have the target and every predictor, and {_FEWEST_ROWS} are needed; name fewer --predictors")
+        raise UserError(
+            f"only {len(rows)} rows have the target and every predictor, and {_FEWEST_ROWS} are needed; "
+            "name fewer --predictors"
+        )
     refuse_restatements(rows, target, predictors)
     varying = [name for name in predictors if rows[name].nunique() > 1]
     if not varying or rows[target].nunique() < 2:
@@ -55,12 +60,21 @@ def design(grid: pd.DataFrame, target: str, predictors: list[str]) -> Study:
         sides = [(rows[name].rank(method="dense") - 1) * _BLOCKS_A_SIDE // rows[name].nunique() for name in place]
         squares = pd.factorize(sides[0] * _BLOCKS_A_SIDE + sides[1], sort=True)[0]
         if (count := squares.max() + 1) < 6:
-            raise UserError(f"the table has only {count} places and too few times to split without a leak; give more of either")
-        blocks, method = np.random.default_rng(0).permutation(count)[squares] * 10 // count, "by spatial block"
+            raise UserError(
+                f"the table has only {count} places and too few times to split without a leak; give more of either"
+            )
+        blocks, method = (
+            np.random.default_rng(0).permutation(count)[squares] * 10 // count,
+            "by spatial block",
+        )
     else:
-        raise UserError("the table has neither a time nor latitude and longitude, so it cannot be split without a leak; add one")
+        raise UserError(
+            "the table has neither a time nor latitude and longitude, so it cannot be split without a leak; add one"
+        )
     last = np.unique(blocks)[-2]
     before = blocks[blocks < last].max()
     masks = blocks < before, blocks == before, blocks >= last
-    train, validation, test = (Part(rows.loc[mask, varying], rows[target].to_numpy()[mask], blocks[mask]) for mask in masks)
+    train, validation, test = (
+        Part(rows.loc[mask, varying], rows[target].to_numpy()[mask], blocks[mask]) for mask in masks
+    )
     return Study(train, validation, test, method)

@@ -19,4 +19,5 @@ MODELS: dict[str, Callable[[Contest], Array]] = {
     "GRU": partial(recurrent.forecast, nn.GRU),
     "LSTM": partial(recurrent.forecast, nn.LSTM),
     "ARIMA(2,0,2)": arima.forecast,
-} | {name: partial(ours.naive, kind) for kind, name in enumerate(NAIVE_NAMES)}
+    **{name: partial(ours.naive, kind) for kind, name in enumerate(NAIVE_NAMES)},
+}

@@ -12,7 +12,9 @@ from reefcast_trainer.fit.training import fit_site
 def default(contest: Contest) -> Array:
     forecasts = []
     for name, site in contest.sites.items():
-        contest.defaults[name] = fit_site(load_recipe("default"), site.shared["train"], site.shared["validation"], contest.seed)
+        contest.defaults[name] = fit_site(
+            load_recipe("default"), site.shared["train"], site.shared["validation"], contest.seed
+        )
         forecasts.append(site.standard.apply(contest.defaults[name][0].predict(site.shared["test"]).value))
     return np.concatenate(forecasts)[:, contest.lead_slots]
 

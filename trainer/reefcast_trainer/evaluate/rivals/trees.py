@@ -28,11 +28,19 @@ def random_forest(contest: Contest) -> Array:
     (rows, targets), test = contest.flat("train"), contest.flat("test").rows
     trees = round(200 * contest.sizes.tree_share)
     forest = RandomForestRegressor(trees, max_features="sqrt", n_jobs=-1, random_state=contest.seed)
-    return np.stack([forest.fit(rows, lead.squeeze()).predict(test).reshape(len(test), -1) for lead in targets.swapaxes(0, 1)], axis=1)
+    return np.stack(
+        [forest.fit(rows, lead.squeeze()).predict(test).reshape(len(test), -1) for lead in targets.swapaxes(0, 1)],
+        axis=1,
+    )
 
 
 def gradient_boosting(contest: Contest) -> Array:
     """XGBoost's histograms stand in for exact splits, which would take days at the paper's size."""
     (rows, targets), test = contest.flat("train"), contest.flat("test").rows
-    model = xgboost.XGBRegressor(n_estimators=300, max_depth=3, learning_rate=0.05, max_bin=64, random_state=contest.seed)
-    return np.stack([model.fit(rows, lead).predict(test).reshape(len(test), -1) for lead in targets.swapaxes(0, 1)], axis=1)
+    model = xgboost.XGBRegressor(
+        n_estimators=300, max_depth=3, learning_rate=0.05, max_bin=64, random_state=contest.seed
+    )
+    return np.stack(
+        [model.fit(rows, lead).predict(test).reshape(len(test), -1) for lead in targets.swapaxes(0, 1)],
+        axis=1,
+    )

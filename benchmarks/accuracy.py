@@ -1,0 +1,215 @@
+"""The figures of docs/accuracy.md, as Markdown: python benchmarks/accuracy.py STATIONS_FOLDER [SECTION...]
+
+Bundles are kept in build/accuracy between runs; delete that folder after changing a model.
+"""
+
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tables import markdown
+
+from reefcast.forecast.installed import GENERAL
+from reefcast.forecast.model import Model
+from reefcast.plain_csv import write_plain_csv
+from reefcast.quality.checks import FAIL, check, flags_of
+from reefcast.variables import DO_MGL, VARIABLES, WINDOW, present
+from reefcast_trainer.evaluate import oxygen
+from reefcast_trainer.evaluate.contest import FULL, prepare
+from reefcast_trainer.evaluate.hindcast import predictor
+from reefcast_trainer.files.record import Record
+from reefcast_trainer.fit import training
+from reefcast_trainer.fit.fitted import errors_of
+from reefcast_trainer.fit.general import build, general_recipe
+from reefcast_trainer.fit.paper import complete
+from reefcast_trainer.fit.recipe import changed, load_recipe
+from reefcast_trainer.fit.tuning import choose_smoothing, forest_from
+from reefcast_trainer.fit.windows import windows_of
+from reefcast_trainer.metrics import rmse
+
+STATIONS, WORK = Path(sys.argv[1]), Path("build/accuracy")
+SCORED = {station.name: station for station in general_recipe().station[:5]}
+
+
+@cache
+def periods(name):
+    """The record before the scorecard's test period, and the windows of that period."""
+    station = SCORED[name]
+    hours, values, _ = station.read(STATIONS, whole=True)
+    early = hours * 3600 < station.until.timestamp()
+    return Record(hours[early], values[early], {}), windows_of(
+        Record(hours[~early], values[~early], {}), station.position
+    )
+
+
+def site_bundle(name):
+    if not (path := WORK / f"{name}.reef").exists():
+        write_plain_csv(WORK / "history.csv", *periods(name)[0][:2])
+        position = "--position={},{}".format(*SCORED[name].position)
+        subprocess.run(
+            [sys.executable, "-m", "reefcast", "train", WORK / "history.csv", position, "--out", path],
+            check=True,
+            stdout=sys.stderr,
+        )
+    return path
+
+
+def general_without(name):
+    if not (path := WORK / f"without_{name}.reef").exists():
+        build(STATIONS, path, name)
+    return path
+
+
+def scored_windows(name):
+    test = periods(name)[1]
+    return complete(test, present(test.values)).thinned(2000)
+
+
+def left_out():
+    for name in SCORED:
+        print(f"scorecard.py general {name} --model {general_without(name)}")
+
+
+def short_records():
+    """Each is cut from just before the test period and from half a year earlier; the worse of the two is shown."""
+    rows = {}
+    for name, station in SCORED.items():
+        (hours, values, _), test = periods(name)[0], scored_windows(name)
+        for label, start in (("shipped", GENERAL), ("left out", general_without(name))):
+            training.GENERAL = start
+            general = errors_of(predictor(Model(start))(test).value, test).ratio()
+            for days in (14, 30, 90):
+                cuts = [slice(end - 24 * days, end) for end in (len(hours), len(hours) - 4380)]
+                fits = [
+                    training.train_site(
+                        name, Record(hours[c], values[c], {}), load_recipe("default"), station.position, 0
+                    )
+                    for c in cuts
+                ]
+                worse = max(errors_of(fit.fitted.predict(test).value, test).ratio() for fit in fits)
+                rows.setdefault(name, {})[f"{days} days, {label}"] = worse / general
+    print(markdown(pd.DataFrame(rows).T))
+
+
+def lost_variable():
+    """The largest rise in any other variable's RMSE."""
+    rows = {}
+    for name in SCORED:
+        test = scored_windows(name)
+        for label, model in (("site", Model(site_bundle(name))), ("general", Model(general_without(name)))):
+
+            def error(lost, model=model, test=test):
+                past = test.past()
+                past[..., lost] = np.nan
+                return rmse(model.predict(past, test.issued(), test.position).value - test.future(), (0, 1))
+
+            rows[f"{name}, {label}"] = {VARIABLES[v]: np.nanmax(error([v]) / error([])) for v in present(test.values)}
+    print(markdown(pd.DataFrame(rows).T))
+
+
+def low_oxygen():
+    for label, bundle in (
+        ("Site models", site_bundle),
+        ("The general model, on stations left out", general_without),
+    ):
+        followed = []
+        for name in SCORED:
+            model, (history, test) = Model(bundle(name)), periods(name)
+            followed.append(oxygen.follow(predictor(model), model.paths, windows_of(history, None), test))
+        warnings, values = (pd.concat(frames, ignore_index=True) for frames in zip(*followed))
+        tables = (
+            oxygen.error_table(values),
+            oxygen.warning_table(warnings),
+            oxygen.reliability_table(warnings),
+        )
+        print(label, *map(markdown, tables), sep="\n\n", end="\n\n")
+
+
+def quality_control():
+    """On every top-of-hour value, rejected ones included, as a buoy would meet them."""
+    counts = {}
+    for folder in sorted(STATIONS.iterdir()):
+        rows = pd.concat(
+            pd.read_csv(p, dtype=str, encoding="latin-1").rename(columns=str.lower) for p in sorted(folder.glob("*.gz"))
+        )
+        rows.index = pd.to_datetime(rows.datetimestamp, utc=True)
+        rows = rows[(rows.index.minute == 0) & ~rows.index.duplicated()].sort_index()
+        columns = [
+            "temp",
+            "sal",
+            "",
+            max(("depth", "level"), key=lambda c: rows[c].count()),
+            "do_pct",
+            "do_mgl",
+            "ph",
+        ]
+        values = rows.reindex(columns=columns).astype(float).to_numpy()
+        values = np.where(values == -99, np.nan, values)
+        marks = rows.reindex(columns=[f"f_{c}" for c in columns]).astype(str)
+        rejected = marks.apply(lambda mark: mark.str.contains("<-")).to_numpy(bool) & ~np.isnan(values)
+        accepted = ~rejected & ~np.isnan(values)
+        failed = flags_of(values, check((rows.index - rows.index[0]).total_seconds().to_numpy(), values)) == FAIL
+        hypoxic = accepted & (values < 2) & (np.arange(7) == DO_MGL)
+        hours = np.array([mask.any(axis=1) for kind in (accepted, hypoxic, rejected) for mask in (kind, kind & failed)])
+        shifted = (rows.index.year == 1998) & (folder.name == "elksmwq")  # the archive's columns are out of place
+        counts[folder.name] = hours[:, ~shifted].sum(axis=1)
+        counts |= {"elksmwq, 1998": hours[:, shifted].sum(axis=1)} if shifted.any() else {}
+    table = pd.DataFrame(
+        counts,
+        ["accepted hours", "failed, %", "of them, DO < 2", "DO failed, %", "rejected hours", "caught, %"],
+    ).T
+    table.loc["pooled"], table.loc["pooled without elksmwq 1998"] = (
+        table.sum(),
+        table.drop("elksmwq, 1998").sum(),
+    )
+    for total, part in zip(table.columns[::2], table.columns[1::2]):
+        table[part] = 100 * table[part] / table[total]
+    print(markdown(table))
+
+
+def ablation():
+    """One setting changed at a time, on Goodwin Islands: 24 leads, 20 trees each, every training window."""
+    station = SCORED["cbvgiwq"]
+    contest = prepare({"cbvgiwq": station.read(STATIONS, whole=True)}, station.position, FULL, 0)
+    train, validation, test = (contest.flat(name) for name in ("train", "validation", "test"))
+    base, measured = (
+        changed(load_recipe("paper").forest, "trees", 20),
+        ~np.isin(contest.variables, contest.derived),
+    )
+    changes = {
+        "section 4.7, as in `paper.toml`": ("trees", 20),
+        "no honest halves": ("honest", False),
+        "no shrinkage": ("shrinkage", 0),
+        "shrinkage 5": ("shrinkage", 5),
+        "no subsampling": ("subsample", 1.0),
+        "ExtraTrees thresholds": ("extra_trees", True),
+        "no feature groups": ("groups", []),
+        "depth 30": ("max_depth", 30),
+        "leaves of 3": ("min_leaf", 3),
+    }
+    errors = {}
+    for label, change in changes.items():
+        forest = forest_from(changed(base, *change), np.tile(contest.variables, WINDOW), True, 0).fit(*train)
+        for name, strengths in {label: base.smoothing} | (
+            {} if errors else {"no smoothing": [0], "full smoothing": [1]}
+        ).items():
+            choose_smoothing(forest, strengths, validation)
+            errors[name] = [
+                np.log(rmse(forest.predict(rows) - truth, (0, 1))[measured]).mean()
+                for rows, truth in (validation, test)
+            ]
+    table = pd.DataFrame(errors, ["validation", "test"]).T
+    print(markdown(np.exp(table - table.iloc[0])))
+
+
+if __name__ == "__main__":
+    WORK.mkdir(parents=True, exist_ok=True)
+    sections = {
+        each.__name__: each for each in (quality_control, ablation, left_out, lost_variable, low_oxygen, short_records)
+    }
+    for section in sys.argv[2:] or sections:
+        print(f"\n## {section}\n")
+        sections[section]()

@@ -1,0 +1,153 @@
+"""The real daemon through a simulated year of seeded faults: PYTHONPATH=tests python tests/soak.py [DAYS [KILLS]]
+
+The daemon runs in a child process on a fast clock that lives in a shared file, so that it survives kills.
+"""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+from reefcast.config import load_config
+from reefcast.daemon.loop import Daemon
+from reefcast.simulator.clock import FastClock
+
+NOW, BOOTED, ERROR, TRUSTED, GATE = range(5)
+
+
+class SharedClock(FastClock):
+    def __init__(self, path):
+        self.shared = np.memmap(path, float, "r+")
+        self.boot, self.booted_s, self.real_s_per_hour = (
+            f"boot-{self.shared[BOOTED]}",
+            float(self.shared[BOOTED]),
+            0,
+        )
+
+    true_s = property(lambda self: float(self.shared[NOW]))
+    error_s = property(lambda self: float(self.shared[ERROR]))
+    has_network_time = property(lambda self: bool(self.shared[TRUSTED]))
+
+    def advance(self, seconds):
+        if self.true_s > self.shared[GATE]:  # so that no fault is missed, however slow the parent is
+            time.sleep(0.005)
+        else:
+            self.shared[NOW] += seconds
+
+
+def soak(folder, days, kills):
+    import psutil
+    from support import REEFCAST, START, Mosquitto, Rig, Subscriber, eventually, process
+    from test_models import variant
+
+    rng, hours, counts = random.Random(0), 24 * days, Counter()
+    calm = hours * 5 // 6  # from here on, one life of the daemon shows whether it grows
+    outage = hours // 3, hours // 3 + min(30, days // 6) * 24
+    faults = [(rng.randrange(calm), "kill") for _ in range(kills)] + [
+        (outage[0], "broker down"),
+        (outage[1], "broker up"),
+    ]
+    starts = rng.sample(range(0, calm - 30, 30), max(4, days // 9))
+    for hour, kind in zip(starts, cycle(["unplug", "offline boot", "wrong clock", "install"])):
+        faults += [(hour, kind), (hour + rng.randrange(8, 28), f"mend {kind}")]
+    faults += [(hour, "measure") for hour in range(calm + 24, hours, 24)]
+
+    broker = Mosquitto(
+        folder,
+        f"allow_anonymous true\nmax_queued_messages 0\npersistence true\npersistence_location {folder}/",
+    )
+    rig, shared = Rig(folder, broker.mqtt, hours + 2), np.memmap(folder / "clock", float, "w+", shape=5)
+    shared[:] = START * 3600, START * 3600, 0, 1, 0
+    rig.clock, bundle, sizes = SharedClock(folder / "clock"), variant(folder / "site.reef"), []
+
+    def start():
+        return subprocess.Popen(
+            [sys.executable, __file__, "child", folder, str((START + hours - 0.5) * 3600)], stderr=log
+        )
+
+    with ExitStack() as stack:
+        log = stack.enter_context((folder / "log").open("w"))
+        stack.enter_context(broker)
+        stack.enter_context(rig.sonde)
+        ledger = stack.enter_context(Subscriber(broker.port, client_id="ledger"))
+        daemon = start()
+        stack.callback(lambda: daemon.kill())
+        for hour, fault in sorted(faults):
+            shared[GATE] = (START + hour + 3 * (fault == "kill")) * 3600
+            while shared[NOW] < (START + hour) * 3600:
+                assert daemon.poll() is None, (folder / "log").read_text()[-2000:]
+                time.sleep(0.001)
+            counts[fault] += 1
+            if fault in ("kill", "offline boot"):
+                # Mostly in the thick of an hour's work, and sometimes during start-up.
+                time.sleep(rng.uniform(0, 0.02 if rng.random() < 0.8 else 0.4))
+                daemon.kill()
+                daemon.wait()
+                if fault == "offline boot":
+                    shared[[BOOTED, ERROR, TRUSTED]] = shared[NOW], -rng.uniform(1e4, 3e5), 0
+                daemon = start()
+            elif fault == "wrong clock":
+                shared[ERROR] = rng.choice([-7200, 10800])
+            elif fault in ("mend offline boot", "mend wrong clock"):
+                shared[[ERROR, TRUSTED]] = 0, 1
+            elif fault.endswith("install"):
+                with process(
+                    [*REEFCAST, "model", "install", bundle, "--config", rig.config_file], stdout=log
+                ) as installer:
+                    installer.wait() if fault == "mend install" else time.sleep(rng.uniform(0.15, 0.6))
+            elif fault == "measure":
+                me = psutil.Process(daemon.pid)
+                sizes.append((me.memory_info().rss / 1e6, me.num_fds()))
+            else:
+                device = broker if fault.startswith("broker") else rig.sonde
+                device.__enter__() if fault in ("broker up", "mend unplug") else device.__exit__()
+        shared[GATE] = np.inf
+        assert daemon.wait(600) == 0
+        committed = {reading.id for reading in rig.readings()}
+        eventually(lambda: time.sleep(0.5) or committed <= {o["reading_id"] for o in ledger.of("observation")})
+
+    messages = [
+        (topic, payload, json.loads(payload)) for topic, payload in ledger.received if not topic.endswith("status")
+    ]
+    by_id = {message["id"]: payload for _, payload, message in messages}
+    assert all(by_id[message["id"]] == payload for _, payload, message in messages), (
+        "two different messages share an id"
+    )
+    assert {o["reading_id"] for o in ledger.of("observation")} == committed, "a reading was published but not kept"
+    assert "Traceback" not in (folder / "log").read_text()
+    models = Counter(forecast["model"].split("@")[0] for forecast in ledger.of("forecast"))
+    assert "naive" not in models and not any("failed" in "".join(h["model_warnings"]) for h in ledger.of("health"))
+    per_hour = sum(
+        np.mean([len(t) + len(p) + 8 for t, p, _ in messages if t == topic]) for topic in {t for t, _, _ in messages}
+    )
+    return {
+        "hours": hours,
+        "faults": {name: count for name, count in counts.items() if not name.startswith(("mend", "measure"))},
+        "outage_days": (outage[1] - outage[0]) // 24,
+        "readings_committed_and_delivered": len(committed),
+        "messages": len(messages),
+        "duplicates": len(messages) - len(by_id),
+        "forecasts": dict(models),
+        "memory_mb": [round(size[0], 1) for size in (sizes[0], sizes[-1])],
+        "file_handles": [sizes[0][1], sizes[-1][1]],
+        "mb_a_month": round(per_hour * 730 / 1e6, 1),
+        "database_mb": round((rig.config.state_folder / "reefcast.db").stat().st_size / 1e6, 1),
+    }
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["child"]:
+        Daemon(load_config(Path(sys.argv[2], "reefcast.toml")), SharedClock(Path(sys.argv[2], "clock"))).run(
+            float(sys.argv[3])
+        )
+    else:
+        with tempfile.TemporaryDirectory() as name:
+            print(json.dumps(soak(Path(name), *[*map(int, sys.argv[1:]), *[365, 220][len(sys.argv) - 1 :]]), indent=1))

@@ -1,0 +1,149 @@
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import SHARED, eventually, needs_shared
+
+from reefcast.alerts import board, coral
+from reefcast.alerts.rules import rules_from
+from reefcast.config import Alerts
+from reefcast.sensors.settings import Line
+from reefcast.simulator.instruments import VIRTUAL
+from reefcast.simulator.terminal import VirtualPort
+from reefcast.times import hour_moment
+from reefcast.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE
+
+nan = np.nan
+RULES = {rule.name: rule for rule in rules_from(["eastern_oyster", "pacific_oyster", "hatchery", "coral"], [], [])}
+
+
+def active_by_hour(name, **series):
+    alerts, states = board.Board(), []
+    for hour in range(len(next(iter(series.values())))):
+        known = {variable: np.array([nan] * 48 + values[: hour + 1]) for variable, values in series.items()}
+        alerts.apply(board.observed([RULES[name]], known, hour_moment(hour)))
+        states.append(int(name in alerts.active))
+    return states
+
+
+def story(heard, name, reports):
+    """When the alert was raised, for each spell; None for each spell without it."""
+    eventually(lambda: len(heard.of("alert")) >= reports)
+    sets = sorted(heard.of("alert"), key=lambda report: report["sequence"])
+    sinces = [
+        next((alert["since"][8:13] for alert in report["active"] if alert["name"] == name), None) for report in sets
+    ]
+    return [since for since, _ in groupby(sinces)]
+
+
+def test_hysteresis_and_missing_data_keep_an_alert_up():
+    assert active_by_hour("low_oxygen", do_mgl=[5, 3.9, 4.2, nan, nan, 4.4, 4.6, 4.2]) == [
+        0,
+        1,
+        1,
+        1,
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
+def test_combined_conditions_must_hold_together_for_the_duration():
+    salinity, temperature = [4] * 3 + [9] + [4] * 10, [26] * 11 + [nan, 24.5, 23]
+    assert active_by_hour("warm_and_fresh", salinity=salinity, temperature=temperature) == [0] * 9 + [1] * 4 + [0]
+    assert not any(active_by_hour("warm_and_fresh", salinity=[4] * 9, temperature=[20] * 9))
+
+
+def test_risk_is_the_share_of_paths_on_which_the_rule_fires():
+    futures, window = np.full((10, 24, 7), 6.0), np.full((48, 7), 6.0)
+    futures[:7, 9:12, DO_MGL] = 3
+    risk = RULES["low_oxygen"].risk(100, window, futures)
+    assert (risk.probability, risk.expected_at, risk.worst) == (0.7, hour_moment(110), 3)
+    window[-2:, TEMPERATURE] = futures[:4, 0, TEMPERATURE] = futures[4:, 5:7, TEMPERATURE] = (
+        33  # hours already endured count
+    )
+    assert RULES["eastern_heat"].risk(100, window, futures).probability == 0.4
+    futures[..., SALINITY] = nan
+    assert RULES["warm_and_fresh"].risk(100, window, futures) is None
+
+
+def test_no_rule_speaks_of_safety():
+    assert not any(word in rule.message.lower() for rule in RULES.values() for word in ("safe", "harvest"))
+
+
+def test_an_alert_is_raised_once_and_cleared_once_across_restarts(rig, heard):
+    rig.values[:12, DO_MGL], rig.values[:12, DO_PERCENT] = (
+        [5, 3, 1.9, 1.5, nan, nan, 1.7, 2.2, 3, 5, 5, 5],
+        nan,
+    )
+    for hours in (3, 2, 5):
+        rig.run(hours)
+        rig.reboot()
+    assert story(heard, "hypoxia", 10) == [None, "10T02", None]
+
+
+def test_the_forecast_warns_before_the_water_does(rig, heard):
+    rig.values[:, DO_PERCENT], rig.values[:, DO_MGL] = (
+        nan,
+        5.5 + 2.5 * np.cos((np.arange(400) - 21) / 24 * 2 * np.pi),
+    )
+    rig.run(46)  # to five in the afternoon, with oxygen at its daily best
+    report = eventually(lambda: [report for report in heard.of("alert") if report["sequence"] == 46])[0]
+    (warning,) = [alert for alert in report["active"] if "oxygen" in alert["name"]]
+    assert warning["name"] == "low_oxygen:forecast" and warning["risk"]["probability"] >= 0.7
+    assert "2026-07-12T04" <= warning["risk"]["expected_at"] <= "2026-07-12T09" and 2 < warning["risk"]["worst"] < 4
+
+
+def test_silence_a_sudden_zero_and_a_low_battery_are_alerts(rig, heard, tmp_path):
+    rig.values[2:4, [DO_PERCENT, DO_MGL]], rig.values[6:11] = 0, nan
+    supply = Line(name="supply", port=str(tmp_path / "supply"), columns=["battery"], poll="?")
+    rig.set(instrument=[*rig.config.instrument, supply])
+    with VirtualPort(tmp_path / "supply", VIRTUAL["line"](supply, lambda: {"battery": 11.2})):
+        rig.run(12)
+    assert story(heard, "zero_oxygen", 12) == [None, "10T02", None]
+    assert story(heard, "silent:sonde", 12) == [None, "10T08", None]
+    assert story(heard, "low_battery", 12) == [None, "10T01"]
+    assert story(heard, "hypoxia", 12) == [None] and heard.of("health")[-1]["battery_v"] == 11.2
+
+
+def test_degree_heating_weeks_count_whole_hotspots_of_one_degree_or_more():
+    stress = coral.heat_stress({-84: 40, 0: 29.0, 1: 30.0, 2: 28.8, 3: 29.2}, 3, 28.0)
+    assert (stress.hotspot, stress.dhw, stress.level, stress.days) == (1.2, 0.6, "warning", 4)
+    levels = [
+        coral.heat_stress(dict.fromkeys(range(days), mean), days - 1, 28).level
+        for mean, days in ((27, 1), (28.5, 1), (30, 14), (30, 28), (31, 84))
+    ]
+    assert levels == ["no stress", "watch", "alert 1", "alert 2", "alert 5"]
+
+
+def test_the_buoy_publishes_heat_stress_and_raises_the_coral_alert(rig, heard):
+    rig.set(alerts=Alerts(presets=["coral"], max_monthly_mean=20))
+    rig.run(50)
+    rig.reboot()
+    rig.run(47)
+    daily = rig.values[:96, TEMPERATURE].reshape(4, 24).mean(axis=1) - 20
+    assert story(heard, "bleaching_warning", 97) == [None, "10T23"]
+    stress = eventually(lambda: (c := heard.of("health")[-1]["coral"])["days"] == 4 and c)
+    assert stress["dhw"] == pytest.approx(daily.sum() / 7, abs=0.01) and "analogue" in stress["note"]
+
+
+@needs_shared
+@pytest.mark.parametrize("series", ["pixel", "region"])
+def test_degree_heating_weeks_match_noaas(series):
+    if series == "pixel":
+        table = pd.read_csv(next((SHARED / "data/reef").glob("*.csv.gz")))
+        table = table[(table.latitude == table.latitude[0]) & (table.longitude == table.longitude[0])]
+        dates, sst, dhw, mean = pd.to_datetime(table.time), table.CRW_SST, table.CRW_DHW, 28.59
+    else:  # the region's HotSpot is a percentile over its pixels, so it stands in for the temperature
+        table = pd.read_csv(next((SHARED / "data/reef").glob("*.txt")), sep=r"\s+", skiprows=21)
+        dates = pd.to_datetime({"year": table.YYYY, "month": table.MM, "day": table.DD})
+        sst, dhw, mean = table["90th_HS>0"], table["DHW_from_90th_HS>1"], 0
+    days = (dates - pd.Timestamp(0)).dt.days.tolist()
+    ours = [
+        coral.heat_stress(dict(zip(days[i - 84 : i + 1], sst.to_numpy()[i - 84 : i + 1].tolist())), days[i], mean).dhw
+        for i in range(84, len(days))
+    ]
+    print("largest difference", np.abs(ours - dhw[84:]).max())
+    assert max(ours) > 8 and np.abs(ours - dhw[84:]).max() <= 0.2

@@ -1,0 +1,94 @@
+"""The configuration, and the commands that a technician meets first."""
+
+import subprocess
+import sys
+
+import pytest
+from support import REEFCAST, eventually, process, reefcast
+
+from reefcast.config import load_config
+from reefcast.errors import UserError
+from reefcast.sensors.bus import DRIVERS
+
+GOOD = """buoy = "b1"
+[mqtt]
+host = "shore.example"
+[alerts]
+[[instrument]]
+driver = "sdi12"
+port = "/dev/x"
+channels = ["ph"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("port =", "prot =", "unknown field `prot`.*instrument"),
+        ('"b1"', '"b/#"', "letters, digits"),
+        ('"b1"', "“b1”", "straight double quotes"),
+        ('"sdi12"', '"sdi-12"', "sdi-12.*driver"),
+        ('["ph"]', '["temperatur"]', "call it 'temperature'"),
+        ('["ph"]', '["tide"]', "fixed_to_bed"),
+        ('["ph"]', '["ph", "ph"]', "two channels"),
+        ('["ph"]', '[{ name = "temperature", unit = "m" }]', "not a unit of temperature"),
+        ('"sdi12"', '"modbus"', "needs a `source`"),
+        ('"sdi12"', '"ezo"', "needs temperature for compensation"),
+        ("[mqtt]", '[mqtt]\nusername = "u"', "in clear"),
+        ("[alerts]", '[alerts]\npresets = ["oyster"]', "eastern_oyster"),
+        ("[alerts]", '[alerts]\npresets = ["coral"]', "max_monthly_mean"),
+        (
+            "[alerts]",
+            '[[alerts.rule]]\nname = "a"\nmessage = "m"\nwhen = [{ variable = "oxygen", below = 1 }]',
+            "names 'oxygen'",
+        ),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, old, new, message):
+    (tmp_path / "c.toml").write_text(GOOD.replace(old, new))
+    with pytest.raises(UserError, match=message):
+        load_config(tmp_path / "c.toml")
+
+
+def test_a_file_saved_by_notepad_reads_the_same(tmp_path):
+    (tmp_path / "a.toml").write_text(GOOD)
+    (tmp_path / "b.toml").write_text(GOOD.replace("\n", "\r\n"), "utf-8-sig")
+    assert load_config(tmp_path / "a.toml") == load_config(tmp_path / "b.toml")
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_init_writes_a_valid_file_and_never_overwrites_one(tmp_path, driver):
+    reefcast("init", "--driver", driver, cwd=tmp_path)
+    assert load_config(tmp_path / "reefcast.toml").instrument[0].driver == driver
+    assert "exists" in reefcast("init", cwd=tmp_path, ok=False)
+
+
+def test_probe_shows_bytes_and_values_or_says_what_to_mend(tmp_path, broker):
+    reefcast("init", "--driver", "line", cwd=tmp_path)
+    path = tmp_path / "reefcast.toml"
+    text = path.read_text().replace("/dev/serial/by-id/YOUR-ADAPTER", "sonde")
+    path.write_text(text.replace("[mqtt]", f"[mqtt]\nport = {broker.port}"))
+    with process([*REEFCAST, "simulate", "line"], cwd=tmp_path, stdout=subprocess.DEVNULL):
+        eventually((tmp_path / "sonde").exists)
+        said = reefcast("probe", cwd=tmp_path)
+    assert all(words in said for words in (r"'\rTS\r'", "received", "salinity", "derived", "accepted a test message"))
+    broker.__exit__()
+    problems = reefcast("probe", cwd=tmp_path, ok=False)
+    assert "plug the adapter in" in problems and "cannot reach localhost" in problems
+
+
+def test_the_demo_runs_by_itself_on_the_embedded_broker():
+    said = reefcast("demo", "--hours", 14, timeout=120)
+    assert "synthetic" in said and said.count("forecast by general") == 3
+
+
+def test_the_resident_daemon_loads_no_native_runtime_and_nothing_of_the_trainers():
+    code = "import sys, reefcast.commands.run; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "numpy" in loaded and not loaded & {
+        "onnxruntime",
+        "reefcast_trainer",
+        "reefcast_shore",
+        "pandas",
+        "torch",
+    }

@@ -1,0 +1,282 @@
+"""What ships to a Pi, run under QEMU. Nothing here has met a real board."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import arm64
+import msgspec
+import numpy as np
+import pytest
+from arm64 import run
+from support import ROOT, START, config_text, eventually, process, tool
+
+from reefcast.commands.model import install
+from reefcast.config import Mqtt
+from reefcast.forecast.model import Model
+from reefcast.variables import VARIABLES
+
+
+@pytest.fixture
+def wheels(made_once):
+    return made_once("arm64", arm64.build_wheels) / "wheels"
+
+
+def assert_as_on_the_workstation(forecast, bundle):
+    model = Model(bundle)
+    assert forecast["model"] == model.manifest.label
+    window = np.array([forecast["history"][name]["value"] for name in VARIABLES], float).T
+    hour = np.datetime64(forecast["issued_at"][:13], "h").astype(int)
+    expected = model.predict(window[None], np.array([hour]), None).value[0]
+    np.testing.assert_allclose(
+        np.array([forecast["variables"][name]["value"] for name in VARIABLES]).T, expected, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("unit", ["reefcast.service", "reefcast-watch.service"])
+def test_the_units_are_valid_and_hardened(unit, tmp_path):
+    (tmp_path / unit).write_text(
+        (ROOT / "deploy" / unit).read_text().replace("/opt/reefcast/current/bin/reefcast", "/bin/true")
+    )
+    run(tool("systemd-analyze"), "verify", "--recursive-errors=no", tmp_path / unit)
+    assert "Overall exposure" in run("systemd-analyze", "security", "--offline=true", "--threshold=25", tmp_path / unit)
+
+
+def test_the_installer_refuses_a_32_bit_system(tmp_path):
+    (tmp_path / "getconf").write_text("#!/bin/sh\necho 32\n")
+    (tmp_path / "getconf").chmod(0o755)
+    done = subprocess.run(
+        ["sh", ROOT / "deploy/install.sh"],
+        capture_output=True,
+        text=True,
+        env={"PATH": f"{tmp_path}:/usr/bin:/bin"},
+    )
+    assert done.returncode and "32-bit system" in done.stderr
+
+
+@pytest.mark.arm64
+@pytest.mark.xdist_group("vm")
+def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut(
+    wheels, site_bundle, rig, broker, heard, tmp_path
+):
+    arm64.need_root()
+    root = arm64.debian(tmp_path / "root", arm64.SYSTEM)
+    rig.run(48)
+    install(rig.config, site_bundle)
+    shutil.copytree(rig.config.state_folder, root / "var/lib/reefcast")
+    shutil.copytree(wheels, root / "wheels")
+    guest = msgspec.structs.replace(
+        rig.config, state="/var/lib/reefcast", rtc=True, mqtt=Mqtt(host="10.0.2.100", port=1883)
+    )
+    files = {
+        "etc/reefcast/reefcast.toml": "sample_minutes = 1\n" + config_text(guest, port="/dev/ttyS0"),
+        "etc/systemd/system/reefcast.service.d/impatient.conf": "[Service]\nWatchdogSec=25\nRestartSec=1\n",
+        "boot/firmware/cmdline.txt": "console=ttyS0,115200 console=tty1 rootwait\n",
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    script = """
+        set -e
+        trap 'echo SCRIPT-STATUS=$?' EXIT
+        [ ! -e /opt/reefcast ] || exit 0
+        cp /etc/reefcast/reefcast.toml /tmp/before
+        dash /wheels/install.sh
+        until [ "$(reefcast status | grep -c '^model.*site@')" = 1 ]; do sleep 3; done
+        dash /wheels/install.sh
+        busybox cmp /tmp/before /etc/reefcast/reefcast.toml
+        getty=$(systemctl is-enabled serial-getty@ttyS0 || true)
+        echo "LAYOUT $(ls /opt/reefcast | wc -l) $getty $(cat /boot/firmware/cmdline.txt)"
+        daemon=$(systemctl show -P MainPID reefcast)
+        echo "OWNER $(stat -c %U /proc/$daemon) $(systemctl show -P RuntimeWatchdogUSec)"
+        busybox ifconfig eth0 down
+        kill -STOP $daemon
+        until [ "$(systemctl show -P NRestarts reefcast)$(systemctl is-active reefcast)" = 1active ]; do sleep 2; done
+        sleep 5
+        reefcast export --raw --out /tmp/raw.csv
+        grep ,ph, /tmp/raw.csv | tail -n 20 | cut -d , -f 3 | sed 's/^/COMMITTED /'
+    """
+    image = arm64.bootable(root, script)
+
+    def boot(console, utc_s):
+        console.touch()
+        return process(arm64.machine(*image, console, rig.sonde.link, broker.port, utc_s))
+
+    def delivered():
+        return {observation["reading_id"] for observation in heard.of("observation")}
+
+    with rig.sonde:
+        with boot(tmp_path / "first.log", (START + 48) * 3600) as qemu:
+            eventually(
+                lambda: "SCRIPT-STATUS" in (tmp_path / "first.log").read_text(errors="replace") or qemu.poll(),
+                800,
+            )
+        console = (tmp_path / "first.log").read_text(errors="replace")  # and the power is cut
+        assert "SCRIPT-STATUS=0" in console, console[-4000:]
+        assert (
+            "LAYOUT 2 masked console=tty1 rootwait" in console
+            and "OWNER reefcast 14s" in console
+            and "Watchdog timeout" in console
+        )
+        (forecast,) = {f["id"]: f for f in heard.of("forecast") if f["issued_at"] == "2026-07-12T00:00:00Z"}.values()
+        assert_as_on_the_workstation(forecast, site_bundle)
+        assert forecast["history"]["ph"]["value"] == rig.values[1:49, 6].tolist()
+        committed = set(re.findall(r"COMMITTED (\w+)", console))
+        assert committed - delivered(), "the test needs readings that only the disk has"
+        with boot(tmp_path / "second.log", (START + 49) * 3600):
+            eventually(lambda: committed <= delivered(), 400)
+
+
+_GUEST = """
+import sys, numpy as np
+from pathlib import Path
+from reefcast.commands.model import install
+from reefcast.config import Mqtt
+from reefcast.daemon.loop import Daemon
+from reefcast.simulator import buoy, clock, estuary
+hours = int(sys.argv[3]) + np.arange(50)
+values, fast = estuary.estuary(hours, 1), clock.FastClock(3600.0 * hours[0])
+water, mqtt = buoy.replayed(hours, values, fast.wall_s), Mqtt(host="127.0.0.1", port=int(sys.argv[2]))
+config, sonde = buoy.virtual_buoy(Path("/tmp"), values, water, mqtt, None)
+install(config, Path(sys.argv[1]))
+with sonde:
+    Daemon(config, fast).run(3600 * (hours[-1] + 0.5))
+"""
+
+
+@pytest.mark.arm64
+@pytest.mark.xdist_group("user mode")
+def test_a_cortex_a53_gives_the_workstations_forecasts(wheels, site_bundle, broker, heard, tmp_path):
+    root = arm64.user_mode_root(tmp_path / "root", wheels)
+    (root / "tmp").mkdir(exist_ok=True)
+    shutil.copy(site_bundle, root)
+    emulator = [
+        tool("proot"),
+        "-q",
+        f"{tool('qemu-aarch64-static')} -cpu cortex-a53",
+        "-r",
+        root,
+        "-b",
+        "/dev",
+        "-b",
+        "/sys",
+        "-w",
+        "/",
+    ]
+    run(*emulator, "/usr/bin/python3", "-c", _GUEST, "/site.reef", broker.port, START, timeout=600)
+    eventually(lambda: len(heard.of("forecast")) == 39)
+    assert "aarch64" in heard.of("health")[-1]["system"]
+    for forecast in heard.of("forecast"):
+        assert_as_on_the_workstation(forecast, site_bundle)
+
+
+@pytest.mark.arm64
+@pytest.mark.xdist_group("user mode")
+def test_the_image_lints_builds_and_runs(wheels, tmp_path):
+    run(tool("hadolint"), ROOT / "Dockerfile.arm64")
+    arm64.need_root()
+    buildah = [
+        tool("buildah"),
+        "--root",
+        tmp_path / "store",
+        "--runroot",
+        tmp_path / "run",
+        "--storage-driver",
+        "vfs",
+    ]
+    for architecture, more in (("amd64", "python3-pip,ca-certificates"), ("arm64", "libstdc++6")):
+        base = arm64.debian(tmp_path / architecture, f"base-files,dash,coreutils,python3,{more}", architecture)
+        container = run(*buildah, "from", "--arch", architecture, "scratch").strip()
+        run(*buildah, "add", container, base, "/")
+        run(*buildah, "config", "--arch", architecture, "--env", "PATH=/usr/bin:/bin", container)
+        run(*buildah, "commit", "--rm", container, f"localhost/base:{architecture}")
+    offline = shutil.copytree(wheels, tmp_path / "offline")
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "--dest",
+        offline,
+        "--constraint",
+        ROOT / "constraints.txt",
+        "setuptools>=77",
+    )
+    arguments = [
+        "BUILD_BASE=localhost/base:amd64",
+        "BASE=localhost/base:arm64",
+        "PIP_NO_INDEX=1",
+        "PIP_FIND_LINKS=/wheels",
+    ]
+    options = [
+        "--isolation=chroot",
+        "--pull-never",
+        "--format=docker",
+        f"-v={offline}:/wheels:ro",
+        *(f"--build-arg={a}" for a in arguments),
+    ]
+    run(*buildah, "build", *options, "-f", "Dockerfile.arm64", "-t", "localhost/reefcast", ".", cwd=ROOT)
+    image = json.loads(run(*buildah, "inspect", "--type=image", "localhost/reefcast"))["Docker"]
+    assert image["architecture"] == "arm64" and "--check" in image["config"]["Healthcheck"]["Test"]
+
+    container = run(*buildah, "from", "--pull-never", "--arch", "arm64", "localhost/reefcast").strip()
+    emulated = tmp_path / "emulated"
+    arm64.cpuinfo(emulated / "proc/cpuinfo")
+    shutil.copy(tool("qemu-aarch64-static"), emulated / "qemu")
+    code = (
+        "import os, platform; from reefcast.forecast import installed, model; "
+        "model.Model(installed.GENERAL).self_test();"
+        "print(platform.machine(), os.getuid(), os.access('/var/lib/reefcast', os.W_OK), "
+        "*sorted(os.listdir('/opt/reefcast')))"
+    )
+    said = run(
+        *buildah,
+        "run",
+        "--isolation=chroot",
+        f"-v={emulated}:/q:ro",
+        container,
+        "--",
+        "/q/qemu",
+        "-L",
+        "/q",
+        "-cpu",
+        "cortex-a53",
+        "/usr/bin/python3",
+        "-c",
+        code,
+    )
+    assert said.startswith("aarch64 10001 True") and "pandas" not in said
+
+
+@pytest.mark.arm64
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo_outside_the_checkout(source, wheels, tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    pip, command = (
+        [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"],
+        tmp_path / "venv/bin/reefcast",
+    )
+    where = next(wheels.glob("reefcast-*.whl")).as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    pip_install = [*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"]
+    run(*pip_install, f"reefcast @ {where}")
+    installed = {line.split("==")[0].lower() for line in run(*pip, "list", "--format=freeze").split()}
+    assert installed == {
+        "reefcast",
+        "msgspec",
+        "numpy",
+        "onnxruntime",
+        "paho-mqtt",
+        "pyserial",
+        "flatbuffers",
+        "packaging",
+        "protobuf",
+    }
+    refused = subprocess.run(
+        [command, "train", "a.csv", "--out", "a.reef"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "pip install '.[train]'" in refused.stderr
+    run(*pip_install, f"reefcast[demo] @ {where}")
+    assert "forecast by general" in run(command, "demo", "--hours", "14", cwd=tmp_path, env={"PATH": os.defpath})

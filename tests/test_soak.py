@@ -1,0 +1,12 @@
+import pytest
+from soak import soak
+
+
+@pytest.mark.slow
+def test_a_short_soak_loses_no_reading(tmp_path):
+    result = soak(tmp_path, days=30, kills=15)
+    assert result["readings_committed_and_delivered"] >= 30 * 24 - 5
+    assert (
+        result["memory_mb"][1] < result["memory_mb"][0] + 2
+        and result["file_handles"][1] <= result["file_handles"][0] + 2
+    )

@@ -1,0 +1,114 @@
+import resource
+import signal
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+from support import eventually
+
+from reefcast.errors import UserError
+from reefcast.messages import Value, new_id
+from reefcast.reading import Reading, Stamp
+from reefcast.store import queries
+from reefcast.store.store import Outgoing, Store
+
+
+def reading(number):
+    return Reading(f"r{number}", Stamp("boot", number, 1.8e9 + number, True), "sonde", {"ph": Value(8.0, "pH", 1)})
+
+
+def filled(folder, count):
+    store = Store(folder, "b", 1 << 30)
+    for number in range(count):
+        store.commit(reading(number))
+    store.database.close()
+    return folder / "reefcast.db"
+
+
+def stored(folder):
+    with queries.beside_daemon(folder) as database:
+        return [each.id for each in queries.readings(database)]
+
+
+def test_a_reading_and_its_message_commit_together_and_fully_synchronously(tmp_path):
+    store = Store(tmp_path, "b", 1 << 30)
+    assert store.database.read(lambda database: database.execute("PRAGMA synchronous").fetchone()) == (2,)
+    with pytest.raises(OverflowError):
+        store.commit(reading(0), [Outgoing(new_id(), "t", 1 << 99)])
+    assert stored(tmp_path) == [] and store.backlog() == 0
+    store.commit(reading(1))
+    assert stored(tmp_path) == ["r1"] and store.backlog() == 1
+
+
+def test_field_report_12_superseded_forecasts_go_first_and_every_drop_is_counted(tmp_path):
+    store = Store(tmp_path, "b", 400_000)
+    for number in range(150):
+        store.commit(reading(number), [Outgoing(new_id(), "reefcast/b/forecast", b"%9000d" % number)])
+    store.database.close()
+    store = Store(tmp_path, "b", 400_000)
+    waiting = store.waiting(1000, [])
+    kept = [int(message.payload) for message in waiting if message.topic.endswith("forecast")]
+    assert sum(message.topic.endswith("observation") for message in waiting) == len(stored(tmp_path)) == 150
+    assert kept[0] == 149 and store.drops == {"superseded_forecasts": 150 - len(kept)}
+    for number in range(150, 2000):
+        store.commit(reading(number))
+    assert store.drops["oldest_readings"] == 2000 - len(stored(tmp_path)) and stored(tmp_path)[-1] == "r1999"
+    assert store.drops["undelivered_messages"] == 2001 - store.backlog()
+    assert (tmp_path / "reefcast.db").stat().st_size < 450_000
+
+
+DAMAGE = {
+    "empty": (lambda data: b"", 0),
+    "zeros": (lambda data: bytes(len(data)), 0),
+    "truncated": (lambda data: data[: len(data) // 2], 100),
+    "last pages overwritten": (lambda data: data[:-20480] + b"\xff" * 20480, 300),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_field_report_14_a_damaged_file_is_set_aside_and_measuring_goes_on(tmp_path, kind):
+    spoil, least_saved = DAMAGE[kind]
+    path = filled(tmp_path, 400)
+    path.write_bytes(damaged := spoil(path.read_bytes()))
+    store = Store(tmp_path, "b", 1 << 30)
+    store.commit(reading(400))
+    assert stored(tmp_path)[-1] == "r400" and len(stored(tmp_path)) > least_saved
+    assert store.drops["damaged_databases"] == 1
+    assert [aside.read_bytes() for aside in tmp_path.glob("damaged-*.db")] == [damaged]
+
+
+@contextmanager
+def no_room():
+    """The kernel refuses every write to a file, as it does on a full disk."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("hours_before", [0, 3])
+def test_field_report_14_on_a_full_disk_readings_are_delivered_and_saved_later(rig, heard, hours_before):
+    def delivered():
+        return {observation["reading_id"] for observation in heard.of("observation")}
+
+    if hours_before:
+        rig.run(hours_before)
+    with no_room() as make_room:
+        rig.at(4.2, lambda: (eventually(lambda: len(delivered()) == hours_before + 5), make_room()))
+        rig.run(8)
+    assert len(rig.readings()) == hours_before + 8
+    assert any("held in memory" in (health["store_error"] or "") for health in heard.of("health"))
+    assert eventually(lambda: len(delivered()) == hours_before + 8)
+
+
+def test_a_newer_database_is_refused_untouched(tmp_path):
+    path = filled(tmp_path, 3)
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+    before = path.read_bytes()
+    with pytest.raises(UserError, match="newer reefcast"):
+        Store(tmp_path, "b", 1 << 30)
+    assert path.read_bytes() == before

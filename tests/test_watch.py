@@ -1,0 +1,197 @@
+import http.client
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import eventually, publish_fleet, reefcast, tool
+
+from reefcast.variables import DO_MGL, DO_PERCENT, VARIABLES
+from reefcast_shore.settings import WatchConfig, Webhook
+from reefcast_shore.watch import watching
+
+
+@pytest.fixture
+def phone():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            failing = server.failures > 0
+            server.failures -= failing
+            server.notices += [] if failing else [(self.headers["Title"], self.headers["Priority"], text)]
+            self.send_response(503 if failing else 200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.notices, server.failures, server.url = [], 0, f"http://127.0.0.1:{server.server_port}/topic"
+        server.titled = lambda words: [notice for notice in server.notices if words in notice[0]]
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def shore(rig, phone, tmp_path):
+    config = WatchConfig(state=str(tmp_path / "shore"), port=0, mqtt=rig.config.mqtt, webhook=Webhook(url=phone.url))
+
+    @contextmanager
+    def running():
+        with watching(config, lambda: rig.clock.true_s) as (address, subscriber):
+            eventually(lambda: subscriber.error is None)
+            yield address
+
+    return running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+        "--disable-sync",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
+
+
+def get(address, path, **headers):
+    connection = http.client.HTTPConnection(urlsplit(address).netloc)
+    connection.request("GET", path, headers=headers)
+    response = connection.getresponse()
+    return json.load(response) if response.status == 200 else response.status
+
+
+def hypoxic(rig):
+    rig.values[:, DO_MGL], rig.values[:, DO_PERCENT] = 6 + np.arange(400) % 2 / 10, np.nan
+    rig.values[1:5, DO_MGL] = 3.5, 1.5, 1.4, 3.5
+
+
+def test_someone_is_woken_once_for_each_raise_and_clear(rig, shore, phone):
+    hypoxic(rig)
+    phone.failures = 2
+    with shore():
+        rig.run(3)
+        eventually(lambda: phone.titled("hypoxia"))
+    with shore():  # the retained alert is not news
+        rig.run(2)
+        eventually(lambda: phone.titled("hypoxia ended"))
+    raised, cleared = phone.titled("hypoxia")
+    assert raised[:2] == ("demo: hypoxia", "urgent") and "Oxygen below 2 mg/L" in raised[2] and "Cleared" in cleared[2]
+
+
+def test_a_replayed_alert_is_not_announced_and_silence_is(rig, shore, phone):
+    hypoxic(rig)
+    with shore():
+        rig.run(1)
+    rig.run(3)
+    rig.clock.advance(5 * 3600)
+    with shore() as address:
+        eventually(lambda: phone.titled("buoy silent"))
+        assert get(address, "/api/fleet")["buoys"][0]["silent"]
+        rig.run(1)
+        eventually(lambda: phone.titled("silent ended"))
+    assert [title for title, *_ in phone.notices] == ["demo: buoy silent", "demo: buoy silent ended"]
+
+
+def test_every_observation_is_kept_ashore_once_even_while_watch_is_away(rig, shore, heard, tmp_path):
+    with shore() as address:
+        rig.run(3)
+        eventually(lambda: (found := get(address, "/api/buoy/demo")) != 404 and len(found["observations"]) == 3)
+    rig.run(5)
+    heard.client.publish("reefcast/demo/observation", json.dumps(heard.of("observation")[0]), qos=1).wait_for_publish()
+    with shore() as address:
+        eventually(lambda: (found := get(address, "/api/buoy/demo")) != 404 and len(found["observations"]) == 8)
+    (tmp_path / "watch.toml").write_text('state = "shore"')
+    reefcast("watch", "--config", tmp_path / "watch.toml", "--export", "demo", "--out", tmp_path / "out.csv")
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")[list(VARIABLES)], rig.values[:8])
+
+
+def test_the_test_command_reaches_the_phone_or_says_why_not(phone, tmp_path):
+    (tmp_path / "watch.toml").write_text(f'[webhook]\nurl = "{phone.url}"')
+    phone.failures = 1
+    problem = reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook", ok=False)
+    assert "answered 503" in problem and "/topic" not in problem
+    reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook")
+    assert phone.titled("test")
+
+
+def test_bad_messages_and_foreign_hosts_disturb_nothing(rig, shore, heard):
+    with shore() as address:
+        rig.run(1)
+        other = json.dumps(eventually(lambda: heard.of("health"))[0])
+        bad = [("demo/health", payload) for payload in (b"\xff", b"[" * 99999, b'{"buoy": 1}', bytes(300_000))]
+        bad += [("demo/status", b"?"), ("<b>/status", b"online"), ("spoof/health", other)]
+        for topic, payload in bad:
+            heard.client.publish(f"reefcast/{topic}", payload, qos=1)
+        eventually(lambda: get(address, "/api/fleet")["ignored"] == len(bad))
+        assert [(buoy["name"], bool(buoy["latest"])) for buoy in get(address, "/api/fleet")["buoys"]] == [
+            ("demo", True)
+        ]
+        assert get(address, "/", Host="rebound.example") == 403 and get(address, "/../pyproject.toml") == 404
+
+
+@pytest.mark.xdist_group("browser")
+def test_the_page_on_a_phone_is_complete_from_retained_messages(rig, shore, heard, browser):
+    rig.values[50, 0] = 44
+    rig.run(56)
+    eventually(lambda: len(heard.of("forecast")) == 45)
+    report = max(heard.of("alert"), key=lambda report: report["sequence"])
+    report["sequence"] += 1
+    report["active"] = [
+        {
+            "name": "a",
+            "basis": "observed",
+            "severity": "watch",
+            "message": "<img src=x onerror=alert(1)>",
+            "since": report["time"],
+        }
+    ]
+    heard.client.publish("reefcast/demo/alert", json.dumps(report), qos=1, retain=True).wait_for_publish()
+    page, requests = (
+        browser.new_page(viewport={"width": 390, "height": 800}, timezone_id="America/New_York", locale="en-US"),
+        [],
+    )
+    page.on("request", lambda request: requests.append(request.url))
+    expect.set_options(timeout=30_000)
+    with shore() as address:
+        page.goto(address)
+        page.get_by_role("link", name="demo").click()
+        expect(page.locator(".chart .band")).to_have_count(7)
+        expect(page.get_by_text("forecast of Sun, Jul 12, 3:00 AM")).to_be_visible()
+        expect(page.get_by_text("<img src=x")).to_be_visible()
+        assert page.locator(".threshold").count() >= 1 and page.locator(".flag4").count() == 1
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        page.get_by_label("°F and feet").check()
+        expect(page.locator("h2", has_text="Temperature")).to_contain_text(f"{rig.values[55, 0] * 1.8 + 32:.1f} °F")
+        rig.clock.advance(3 * 3600)
+        expect(page.get_by_text("Stale: last heard 4 h ago")).to_be_visible()
+    expect(page.get_by_text("Cannot reach reefcast watch")).to_be_visible()
+    assert all(url.startswith(address) for url in requests)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("browser")
+def test_a_thousand_buoys_show_worst_first(rig, shore, heard, browser):
+    rig.run(12)
+    publish_fleet(heard, 1000)
+    with shore() as address:
+        eventually(
+            lambda: (
+                sum(
+                    b["lowest_oxygen"] is not None and b["state"] != "silent"
+                    for b in get(address, "/api/fleet")["buoys"]
+                )
+                == 1001
+            )
+        )
+        eventually(lambda: sum(b["state"] == "alarm" for b in get(address, "/api/fleet")["buoys"]) == 10)
+        page = browser.new_page()
+        page.goto(address)
+        expect(page.locator("a.card")).to_have_count(1001)
+        assert page.locator("a.card .badge").all_text_contents()[:11] == ["Alarm"] * 10 + ["Watch"]
