@@ -26,7 +26,6 @@ def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp)
         sample = bus.sample(instrument, ring.water(now.utc_s), now.monotonic_s)
         for direction, pieces in groupby(bus.port.transcript if bus.port else [], lambda piece: piece[0]):
             data = b"".join(piece[1] for piece in pieces)[:300]
-            print(
             binary = isinstance(instrument, Modbus | ExoModbus | AquaTroll)
             print(f"  {direction:<9}{data.hex(' ') if binary else repr(data)[1:]}")
     if sample.error:
