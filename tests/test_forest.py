@@ -120,7 +120,7 @@ def test_field_report_19_rows_on_thresholds_and_nan_take_the_fitted_branch(tmp_p
 
     def built(platform_name=THIS_PLATFORM):
         forest_c.write_c(forest, tmp_path)
-        return toolchain.build_library(tmp_path, platform_name, "-O1")
+        return toolchain.build_library(tmp_path, platform_name)
 
     library = built()
     assert verify.verify_forest(forest, library, table, rows) < 1e-6

@@ -40,14 +40,14 @@ def describe(windows: Array, clock: Array) -> Features:
     """From windows (window, hour, variable; NaN where missing) and their `clock_features`."""
     values = windows.astype(np.float32)
     known = values == values
-    complete = known.all()
-    if not complete:
+    if (known != known[:, :1]).any():  # usually a variable is either whole or absent
         values, known = fill_gaps(values)
     last = values[:, -1:]
-    change = values - last if complete else np.nan_to_num(values - last)
+    level = np.where(values == values, values, np.float32(0))
+    change = level - level[:, -1:]
     variance = _MEAN @ (change * change) - (_MEAN @ change) ** 2
     spread = (np.sqrt(np.abs(variance)) + _LEAST_SPREAD)[:, None]
-    blocks = values, change / spread, known, last if complete else np.nan_to_num(last), spread, clock
+    blocks = values, change / spread, known, level[:, -1], spread, clock
     rows = np.concatenate([block.reshape(len(values), -1) for block in blocks], axis=1, dtype=np.float32)
     return Features(rows, last, spread)
 

@@ -59,7 +59,7 @@ def assemble(
             folder = Path(name)
             forest_c.write_c(fitted.forest, folder)
             parts |= {f"c/{source.name}": source.read_bytes() for source in sorted(folder.glob("*.[ch]"))}
-            libraries = toolchain.build_libraries(folder, len(table))
+            libraries = toolchain.build_libraries(folder)
         worst = verify.verify_forest(fitted.forest, libraries[bundle.THIS_PLATFORM], table, features.rows)
         say(f"The compiled forest ({len(table):,} leaves) matches within {worst:.0e}, rows on thresholds included")
         parts |= {bundle.library_member(name): data for name, data in libraries.items()} | {bundle.LEAVES: _npy(table)}

@@ -17,7 +17,7 @@ from reefcast.forecast.features import ROW_SIZE
 from reefcast.variables import Array
 from reefcast_trainer.fit.forest import OptimizedForest, Tree
 
-_LEAVES_PER_FILE = 4000
+_LEAVES_PER_FILE = 12_000
 _LESS_OR_EQUAL = 3  # treelite's operator code
 
 _GATHER = """#include "header.h"

@@ -22,12 +22,13 @@ def compiler(platform_name: str) -> list[str]:
     return shlex.split(os.environ.get("CC", "")) or [*_ZIG, "-mcpu=baseline"]
 
 
-def build_library(folder: Path, platform_name: str, tree_optimization: str) -> bytes:
+def build_library(folder: Path, platform_name: str) -> bytes:
     command = [*compiler(platform_name), "-fPIC", "-g0", "-fvisibility=hidden"]
     sources = sorted(folder.glob("*.c"))
 
     def to_object(source: Path) -> str:
-        level = tree_optimization if source.name.startswith("tu") else "-O3"
+        # Optimizing the trees takes twelve times as long, and gains a fifth of a few microseconds.
+        level = "-O0" if source.name.startswith("tu") else "-O3"
         _run([*command, level, "-c", source.name, "-o", f"{source.stem}.o"], folder)
         return f"{source.stem}.o"
 
@@ -38,9 +39,8 @@ def build_library(folder: Path, platform_name: str, tree_optimization: str) -> b
     return (folder / "forest.so").read_bytes()
 
 
-def build_libraries(folder: Path, leaves: int) -> dict[str, bytes]:
-    level = "-O1" if leaves < 50_000 else "-O0"
-    return {name: build_library(folder, name, level) for name in sorted({BUOY_PLATFORM, THIS_PLATFORM})}
+def build_libraries(folder: Path) -> dict[str, bytes]:
+    return {name: build_library(folder, name) for name in sorted({BUOY_PLATFORM, THIS_PLATFORM})}
 
 
 def _run(command: list[str], folder: Path) -> None:

@@ -1,0 +1,63 @@
+"""Builds the full-size paper bundle for Goodwin Islands, beside stock tl2cgen: paper_bundle.py STATIONS_FOLDER"""
+
+import resource
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import rivals
+from sklearn.ensemble import RandomForestRegressor
+from timing import seconds
+
+from reefcast.forecast.bundle import BUOY_PLATFORM, THIS_PLATFORM
+from reefcast.forecast.model import Model
+from reefcast_trainer.compile import forest_c, toolchain
+from reefcast_trainer.compile.assemble import assemble
+from reefcast_trainer.fit.general import general_recipe
+from reefcast_trainer.fit.recipe import load_recipe
+from reefcast_trainer.fit.training import train_site
+
+SLICE = 24  # one tree of each lead
+
+
+def timed(module, name, times):
+    inner = getattr(module, name)
+
+    def outer(*arguments):
+        result = []
+        times[name if name == "write_c" else arguments[-1]] = seconds(lambda: result.append(inner(*arguments)))
+        return result[0]
+
+    setattr(module, name, outer)
+
+
+station, times = general_recipe().station[0], {}
+record, done = station.read(Path(sys.argv[1]), whole=True), []
+print(
+    "fitting: "
+    f"{seconds(lambda: done.append(train_site('paper', record, load_recipe('paper'), station.position, 0))):.0f} s"
+)
+(training,) = done
+timed(forest_c, "write_c", times)
+timed(toolchain, "build_library", times)
+with tempfile.TemporaryDirectory() as name:
+    assemble(Path(name, "paper.reef"), *training, say=print)
+    ours, children = (
+        resource.getrusage(who).ru_maxrss / 2**20 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+    print(f"peak memory: {ours:.2f} GB, and {children:.2f} GB for the largest child")
+    print(f"bundle: {Path(name, 'paper.reef').stat().st_size / 1e6:.0f} MB; loads and passes its self-test in", end=" ")
+    print(f"{seconds(lambda: Model(Path(name, 'paper.reef')).self_test()):.1f} s")
+
+    trees = training.fitted.forest.trees_
+    sliced, stock = trees[:: len(trees) // SLICE], RandomForestRegressor(SLICE)
+    stock.estimators_ = [SimpleNamespace(tree_=tree.nodes) for tree in sliced]
+    stock.n_features_in_, stock.n_outputs_ = len(trees[0].columns), trees[0].leaves.shape[1]
+    share = sum(len(tree.leaves) for tree in sliced) / sum(len(tree.leaves) for tree in trees)
+    stock_s = rivals.stock_tl2cgen(stock, Path(name, "stock.so"))[1]
+print(f"stock tl2cgen: {stock_s:.1f} s for {SLICE} of {len(trees)} trees, so {stock_s / share:.0f} s for all")
+for platform_name in (THIS_PLATFORM, BUOY_PLATFORM):
+    ours = times["write_c"] + times[platform_name]
+    print(f"reefcast, {platform_name}: {ours:.0f} s with code generation, {stock_s / share / ours:.0f} times faster")
+print(training.manifest.verdict, {name: v.weights for name, v in training.manifest.variables.items()})

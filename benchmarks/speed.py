@@ -1,0 +1,52 @@
+"""Measures each item beside its rival, and rewrites the table in a page: speed.py STATIONS_FOLDER PAGE"""
+
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import speed_buoy
+import speed_models
+from support import REEFCAST
+from timing import Table, run, seconds
+
+
+def files(table, stations, work):
+    read_csv = "import pandas, sys; pandas.read_csv(sys.argv[1])"
+    for size, path in (
+        ("1 year", stations / "cbvgiwq/cbvgiwq2015.csv.gz"),
+        ("22 years", next(stations.glob("elksmwq/*.gz"))),
+    ):
+        ours = seconds(lambda path=path: run(*REEFCAST, "clean", path, "--tz=-05:00", "--out", work / "clean.csv"), 5)
+        table.add(
+            "`clean`",
+            size,
+            "s",
+            ours,
+            seconds(lambda path=path: run(sys.executable, "-c", read_csv, path), 5),
+            most_share=2,
+        )
+    reef = stations.parent / "reef"
+    coarse = [
+        "--coarse",
+        next(reef.glob("*.txt")),
+        "--coarse-column",
+        "SST@90th_HS",
+        "--predictors",
+        "latitude",
+        "longitude",
+    ]
+    sst = [*REEFCAST, "sst", next(reef.glob("*.gz")), "--target", "CRW_SST", *coarse, "--out", work / "sst"]
+    table.add("`sst`", "33,000 rows", "s", seconds(lambda: run(*sst)))
+    table.add("`demo`", "96 hours", "s", seconds(lambda: run(*REEFCAST, "demo")))
+
+
+if __name__ == "__main__":
+    table, stations, page = Table(), Path(sys.argv[1]), Path(sys.argv[2])
+    with tempfile.TemporaryDirectory() as name:
+        files(table, stations, Path(name))
+        speed_models.measure(table, stations, Path(name))
+        speed_buoy.measure(table, Path(name))
+    page.write_text(
+        re.sub(r"^\| What .*\n(\|.*\n)*", lambda _: table.markdown() + "\n", page.read_text(), count=1, flags=re.M)
+    )

@@ -1,0 +1,139 @@
+"""The daemon, its commands and the fleet page."""
+
+import shutil
+import subprocess
+import sys
+import time
+from statistics import median
+
+import psutil
+from playwright.sync_api import sync_playwright
+from support import REEFCAST, Mosquitto, Rig, Subscriber, config_text, eventually, process, publish_fleet, tool
+from timing import run, seconds
+
+from reefcast.commands.model import install
+from reefcast.daemon.loop import Daemon
+from reefcast.forecast.installed import GENERAL
+from reefcast.simulator.clock import FastClock
+from reefcast.store.store import Store
+from reefcast.uplink.courier import Courier
+from reefcast_shore.settings import WatchConfig
+from reefcast_shore.watch import watching
+
+IMPORTS = "import numpy, onnxruntime, paho.mqtt.client, serial"
+
+
+def measure(table, work):
+    loaded = f"{IMPORTS}, zipfile; s = onnxruntime.InferenceSession(zipfile.ZipFile({str(GENERAL)!r}).read('network.onnx')); print(flush=True); input()"
+    with process([sys.executable, "-c", loaded], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as rival:
+        rival.stdout.readline()
+        rival_mb = psutil.Process(rival.pid).memory_info().rss / 1e6
+    for days in (30, 300):
+        (folder := work / f"{days}").mkdir()
+        broker = Mosquitto(folder)
+        rig = offline_for(table, days, folder, broker, work / "site.reef")
+        with broker:
+            store = Store(rig.config.state_folder, "demo", 1 << 30)
+            courier, began = Courier(broker.mqtt, "demo", store), time.perf_counter()
+            courier.start()
+            eventually(lambda store=store: not store.backlog(), 300)
+            table.add(
+                "Draining a backlog", f"{days} days", "s", time.perf_counter() - began, most=10 if days == 30 else None
+            )
+            courier.stop()
+            store.database.close()
+            for name in ("status", "export"):
+                more = ["--out", folder / "out.csv"] * (name == "export")
+                took = seconds(
+                    lambda name=name, more=more, rig=rig: run(*REEFCAST, name, "--config", rig.config_file, *more), 5
+                )
+                table.add(f"`{name}`", f"{days} days stored", "s", took, most=0.3 if name == "status" else None)
+            running(table, f"{days} days stored", rig, broker, rival_mb)
+            fleet(table, days * 10 // 3, rig, broker, folder)
+    table.add("`--help`", "", "s", seconds(lambda: run(*REEFCAST, "--help"), 9), most=0.3)
+
+
+def offline_for(table, days, folder, broker, bundle):
+    """A buoy that has measured up to the last hour, with its broker down."""
+    rig = Rig(folder, broker.mqtt, 24 * days + 5)
+    rig.hours += int(time.time() // 3600) - 24 * days - rig.hours[0]
+    rig.clock = FastClock(3600.0 * rig.hours[0])
+    rig.set(rtc=True)
+    rig.config_file.write_text(config_text(rig.config))
+    install(rig.config, bundle)
+    daemon = Daemon(rig.config, rig.clock)
+    rig.at(24 * days - 0.6, daemon.stop)
+    with rig.sonde:
+        daemon.run()
+    return rig
+
+
+def running(table, size, rig, broker, rival_mb):
+    shutil.copytree(rig.config.state_folder, saved := rig.config.state_folder.with_name("saved"))
+    starts, peak_mb = [], 0
+    for attempt in range(5):
+        shutil.rmtree(rig.config.state_folder)
+        shutil.copytree(saved, rig.config.state_folder)
+        with rig.sonde, Subscriber(broker.port, "reefcast/demo/forecast") as heard:
+            eventually(lambda heard=heard: heard.received)
+            began = time.perf_counter()
+            with process([*REEFCAST, "run", "--config", rig.config_file], stderr=subprocess.DEVNULL) as child:
+                daemon = psutil.Process(child.pid)
+                while len(heard.received) < 2:
+                    time.sleep(0.002)
+                starts.append(time.perf_counter() - began)
+                assert heard.of("forecast")[-1]["model"].startswith("site@")
+                peak_mb = max(peak_mb, sum(each.memory_info().rss for each in [daemon, *daemon.children()]) / 1e6)
+                if attempt == 4:
+                    eventually(lambda daemon=daemon: not daemon.children())
+                    before = busy_s(daemon)
+                    time.sleep(30)
+                    table.add("Idle daemon, processor", size, "% of a core", (busy_s(daemon) - before) / 0.3, most=0.1)
+                    table.add(
+                        "Daemon memory, idle", size, "MB", daemon.memory_info().rss / 1e6, rival_mb, most_share=0.75
+                    )
+    table.add("Daemon memory, with the worker", size, "MB", peak_mb, most=110)
+    table.add(
+        "Start to first forecast",
+        size,
+        "s",
+        median(starts),
+        seconds(lambda: run(sys.executable, "-c", IMPORTS), 9),
+        most_share=4,
+    )
+
+    shutil.rmtree(rig.config.state_folder)
+    shutil.copytree(saved, rig.config.state_folder)
+    rig.hours += 200  # the same water, further on
+    rig.values[-205:] = rig.values[:205]
+    rig.clock.real_s_per_hour, before = 0.02, psutil.Process().io_counters().write_bytes
+    rig.run(24 * 8)
+    table.add("Storage writes", size, "MB a day", (psutil.Process().io_counters().write_bytes - before) / 8e6, most=5)
+
+
+def busy_s(daemon):
+    return (
+        sum(
+            int(open(f"/proc/{daemon.pid}/task/{thread.id}/schedstat").read().split()[0]) for thread in daemon.threads()
+        )
+        / 1e9
+    )
+
+
+def fleet(table, count, rig, broker, folder):
+    with Subscriber(broker.port) as heard:
+        publish_fleet(heard, count - 1)
+    config = WatchConfig(state=str(folder / "shore"), port=0, mqtt=broker.mqtt)
+    with sync_playwright() as playwright, watching(config, rig.clock.wall_s) as (address, _):
+        page = playwright.chromium.launch(
+            executable_path=tool("chromium"), args=["--disable-background-networking"]
+        ).new_page()
+        eventually(
+            lambda: sum(bool(b["latest"]) for b in page.request.get(f"{address}api/fleet").json()["buoys"]) == count
+        )
+
+        def load():
+            page.goto(address)
+            page.wait_for_function(f"() => document.querySelectorAll('a.card').length == {count}")
+
+        table.add("Fleet page", f"{count:,} buoys", "s", seconds(load, 5), most=1)

@@ -1,0 +1,168 @@
+"""Training, hindcasting and forecasting, beside the paper's forests."""
+
+import io
+import time
+
+import arm64
+import numpy as np
+import pandas as pd
+import rivals
+import tl2cgen
+import treelite
+from support import REEFCAST, ROOT
+from timing import per_call_us, run, seconds
+
+from reefcast.forecast.bundle import THIS_PLATFORM
+from reefcast.forecast.features import ROW_SIZE
+from reefcast.forecast.model import Model
+from reefcast.forecast.runtime import load_forest, onnx_session
+from reefcast.plain_csv import hour_labels, write_plain_csv
+from reefcast.variables import VARIABLES
+from reefcast_trainer.compile import forest_c, toolchain
+from reefcast_trainer.files.record import Record
+from reefcast_trainer.fit.general import general_recipe
+from reefcast_trainer.fit.windows import windows_of
+
+YEAR = 8760
+
+
+def measure(table, stations, work):
+    station = general_recipe().station[0]
+    hours, values, _ = station.read(stations, whole=True)
+    later = Record(hours[-YEAR:], values[-YEAR:], {})
+    for size, count in (("6 months", (len(hours) - YEAR) // 10), ("5 years", len(hours) - YEAR)):
+        write_plain_csv(work / "history.csv", hours[:count], values[:count])
+        began = time.perf_counter()
+        peak_mb = run(*REEFCAST, "train", work / "history.csv", "--position=37.22,-76.39", "--out", work / "site.reef")
+        ours = time.perf_counter() - began
+        rows, targets, standard, _ = rivals.examples(windows_of(Record(hours[:count], values[:count], {}), None))
+        began = time.perf_counter()
+        forests = [rivals.fit_forest(rows, lead) for lead in targets.swapaxes(0, 1)]
+        table.add("`train`", size, "s", ours, time.perf_counter() - began, most_share=0.5)
+        table.add("`train`, peak memory", size, "MB", peak_mb, most=2000)
+        table.add("Bundle, both architectures", size, "MB", (work / "site.reef").stat().st_size / 1e6, most=5)
+        rows, _, _, kept = rivals.examples(windows_of(later, station.position), standard)
+        rows, kept = rows[::13][:400], kept[::13][:400]
+        graph = whole_forecast(table, f"models of {size}", work / "site.reef", forests, rows, kept)
+    for size, count in (("5 weeks", YEAR // 10), ("1 year", YEAR)):
+        hindcast(table, size, Record(later.hours[-count:], later.values[-count:], {}), forests, standard, work)
+    one_row(table, forests[11], rows, work)
+    instructions(table, graph, rows, kept, work)
+
+
+def whole_forecast(table, size, bundle, forests, rows, windows):
+    model, pairs = Model(bundle), list(zip(windows.past()[:, None], windows.issued()[:, None]))
+    sessions = [onnx_session(graph := rivals.as_onnx(forest)) for forest in forests]
+    np.testing.assert_allclose(sessions[-1].run(None, {"rows": rows})[0], forests[-1].predict(rows), atol=1e-4)
+    ours = per_call_us(lambda pair: model.predict(*pair, None).band(), pairs)
+    rival = per_call_us(lambda row: [session.run(None, {"rows": row}) for session in sessions], rows[:, None])
+    table.add("One whole forecast, with bands", size, "µs", ours, rival, most_share=0.2)
+    return graph
+
+
+def hindcast(table, size, record, forests, standard, work):
+    write_plain_csv(work / "later.csv", *record[:2])
+    rows, _, _, kept = rivals.examples(windows_of(record, None), standard)
+
+    def rival():
+        value = (np.stack([forest.predict(rows) for forest in forests], axis=1) * standard.scale + standard.mean).round(
+            5
+        )
+        window, lead, slot = np.indices(value.shape).reshape(3, -1)
+        labels, first = (
+            hour_labels(np.arange(record.hours[0], record.hours[-1] + 25)),
+            kept.issued()[window] - record.hours[0],
+        )
+        keys = {
+            "issued_at": labels[first],
+            "valid_at": labels[first + lead + 1],
+            "variable": np.array(VARIABLES)[standard.variables][slot],
+        }
+        pd.DataFrame(keys | dict.fromkeys(("value", "lower", "upper"), value.ravel())).to_csv(
+            work / "rival.csv", index=False
+        )
+
+    ours = seconds(
+        lambda: run(*REEFCAST, "hindcast", work / "later.csv", "--model", work / "site.reef", "--out", work / "f.csv"),
+        3,
+    )
+    table.add("`hindcast`", size, "s", ours, seconds(rival), most_share=0.5)
+
+
+def one_row(table, forest, rows, work):
+    trees, padded = forest.estimators_, np.pad(rows, ((0, 0), (0, ROW_SIZE - rows.shape[1])))
+    forest.estimators_, forest.n_estimators = trees[:4], 4
+    stock, _ = rivals.stock_tl2cgen(forest, work / "stock.so")  # a slice, so a lower bound on its time
+    for count in (15, 150):
+        forest.estimators_, forest.n_estimators = trees[:count], count
+        (folder := work / f"c{count}").mkdir()
+        forest_c.write_c(ours := rivals.as_ours(forest), folder)
+        leaves = forest_c.leaf_table(ours)
+        predict = load_forest(io.BytesIO(toolchain.build_library(folder, THIS_PLATFORM)), leaves, leaves.shape[1])
+        np.testing.assert_allclose(predict(padded), forest.predict(rows), atol=1e-4)
+        session, model = onnx_session(rivals.as_onnx(forest)), treelite.sklearn.import_model(forest)
+        others = {
+            "ONNX Runtime": lambda row, session=session: session.run(None, {"rows": row}),
+            "GTIL": lambda row, model=model: treelite.gtil.predict(model, row, nthread=1),
+            "stock tl2cgen on 4 trees": lambda row: stock.predict(tl2cgen.DMatrix(row, dtype="float64")),
+        }
+        best, name = min((per_call_us(call, rows[:, None]), name) for name, call in others.items())
+        table.add(
+            "One row through one forest",
+            f"{count} trees; fastest rival {name}",
+            "µs",
+            per_call_us(predict, padded[:, None]),
+            best,
+            most_share=0.5,
+        )
+
+
+_COUNTED = """
+import sys, numpy as np
+from pathlib import Path
+from reefcast.forecast.model import Model, onnx_session
+work, ours, calls = Path(sys.argv[1]), sys.argv[2] == "ours", int(sys.argv[3])
+data = dict(np.load(work / "inputs.npz"))
+runner = Model(work / "site.reef") if ours else onnx_session((work / "rival.onnx").read_bytes())
+for i in range(calls):
+    one = slice(i, i + 1)
+    runner.predict(data["past"][one], data["hours"][one], None).band() if ours else runner.run(None, {"rows": data["rows"][one]})
+"""
+
+
+def instructions(table, graph, rows, windows, work):
+    """The difference between 100 and 300 calls. The rival is one of its forests, times 24."""
+    np.savez(work / "inputs.npz", rows=rows, past=windows.past(), hours=windows.issued())
+    (work / "rival.onnx").write_bytes(graph)
+    arm64.build_wheels(work)
+    root = arm64.user_mode_root(work / "root", work / "wheels")
+    arm64.run("gcc", "-shared", "-fPIC", ROOT / "benchmarks/count.c", "-o", work / "count.so")
+    arm64.run(
+        "sh", "-c", "apt-get download qemu-user && dpkg -x qemu-user_*.deb qemu", cwd=work
+    )  # the static one takes no plugins
+    qemu = [
+        work / "qemu/usr/bin/qemu-aarch64",
+        "-cpu",
+        "cortex-a53",
+        "-plugin",
+        work / "count.so",
+        "-L",
+        root,
+        "-E",
+        "PYTHONHASHSEED=0",
+    ]
+
+    def millions(who):
+        few, many = (
+            int(arm64.run(*qemu, root / "usr/bin/python3.11", "-B", "-c", _COUNTED, work, who, calls))
+            for calls in (100, 300)
+        )
+        return (many - few) / 200e6
+
+    table.add(
+        "One whole forecast, Cortex-A53",
+        "models of 5 years",
+        "million instructions",
+        millions("ours"),
+        24 * millions("rival"),
+    )
