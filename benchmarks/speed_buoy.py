@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -24,7 +26,8 @@ IMPORTS = "import numpy, onnxruntime, paho.mqtt.client, serial"
 
 
 def measure(table, work):
-    loaded = f"{IMPORTS}, zipfile; s = onnxruntime.InferenceSession(zipfile.ZipFile({str(GENERAL)!r}).read('network.onnx')); print(flush=True); input()"
+    graph = zipfile.ZipFile(GENERAL).extract("network.onnx", work)
+    loaded = f"{IMPORTS}; session = onnxruntime.InferenceSession({graph!r}); print(flush=True); input()"
     with process([sys.executable, "-c", loaded], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as rival:
         rival.stdout.readline()
         rival_mb = psutil.Process(rival.pid).memory_info().rss / 1e6
@@ -112,12 +115,7 @@ def running(table, size, rig, broker, rival_mb):
 
 
 def busy_s(daemon):
-    return (
-        sum(
-            int(open(f"/proc/{daemon.pid}/task/{thread.id}/schedstat").read().split()[0]) for thread in daemon.threads()
-        )
-        / 1e9
-    )
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")) / 1e9
 
 
 def fleet(table, count, rig, broker, folder):

@@ -126,7 +126,10 @@ data = dict(np.load(work / "inputs.npz"))
 runner = Model(work / "site.reef") if ours else onnx_session((work / "rival.onnx").read_bytes())
 for i in range(calls):
     one = slice(i, i + 1)
-    runner.predict(data["past"][one], data["hours"][one], None).band() if ours else runner.run(None, {"rows": data["rows"][one]})
+    if ours:
+        runner.predict(data["past"][one], data["hours"][one], None).band()
+    else:
+        runner.run(None, {"rows": data["rows"][one]})
 """
 
 

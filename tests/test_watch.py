@@ -27,6 +27,9 @@ def phone():
             self.send_response(503 if failing else 200)
             self.end_headers()
 
+        def log_message(self, *_):
+            pass
+
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.notices, server.failures, server.url = [], 0, f"http://127.0.0.1:{server.server_port}/topic"
         server.titled = lambda words: [notice for notice in server.notices if words in notice[0]]

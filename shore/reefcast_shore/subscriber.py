@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from itertools import islice
 
@@ -19,7 +20,7 @@ from reefcast_shore.fleet import Fleet
 log = logging.getLogger(__name__)
 # Nobody is called silent until the messages that the broker held have been heard.
 _CATCH_UP_S, _LONGEST_CATCH_UP_S = 3, 300
-_FETCHED_AT_ONCE = 20
+_FETCHED_AT_ONCE = 100
 
 
 class Subscriber(threading.Thread):
@@ -30,8 +31,8 @@ class Subscriber(threading.Thread):
         self._settings, self._fleet, self._archive, self._stopping = settings, fleet, archive, stopping
         self._announcer, self._persistent = Announcer(archive), persistent
         self.error: str | None = "not connected to the broker yet"
-        self._fetched: set[str] = set()
-        self._fetching, self._connected_at = False, time.monotonic()
+        self._fetches: Counter[str] = Counter()
+        self._connected_at = self._busy_until = time.monotonic()
         self._settled_at = time.monotonic() + _CATCH_UP_S
 
     def run(self) -> None:
@@ -52,35 +53,29 @@ class Subscriber(threading.Thread):
     def _session(self, client: paho.Client) -> None:
         # paho acknowledges a message once this returns, so an observation is on disk by then.
         client.on_message = lambda _client, _data, message: self._receive(message)
-        client.on_unsubscribe = lambda *_: setattr(self, "_fetching", False)
         connect(client, self._settings, self._persistent)
-        self.error, self._fetched, self._fetching = None, set(), False
+        self.error, self._fetches = None, Counter()
         self._connected_at = time.monotonic()
         self._settled_at = self._connected_at + _CATCH_UP_S
         client.subscribe([(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in MESSAGES)])
-        checked_at = 0.0
         while not self._stopping.is_set():
-            if client.loop(0.2) != paho.MQTT_ERR_SUCCESS:
+            if client.loop(0.1) != paho.MQTT_ERR_SUCCESS:
                 raise BrokerError("the connection to the broker was lost")
-            if time.monotonic() > checked_at + 0.02:
+            if time.monotonic() > self._busy_until:
                 self._fetch_retained(client)
-                self._check_silence()
-                checked_at = time.monotonic()
+            self._check_silence()
         client.disconnect()
 
     def _fetch_retained(self, client: paho.Client) -> None:
         """A broker drops what overflows a client's queue (1000 in Mosquitto), as a large fleet's retained
-        messages do. So ask for them again, a few buoys at a time."""
-        lacking = (
-            b.name
-            for b in self._fleet.buoys.values()
-            if b.name not in self._fetched and not (b.health and b.alert and b.forecast)
-        )
-        if not self._fetching and (names := list(islice(lacking, _FETCHED_AT_ONCE))):
-            self._fetched.update(names)
-            self._fetching, filters = True, [topic(name, "+") for name in names]
+        messages do. So whenever the line is quiet, ask again for a few of the buoys that lack any."""
+        lacking = (name for name, b in self._fleet.buoys.items() if not (b.health and b.alert and b.forecast))
+        if names := list(islice((name for name in lacking if self._fetches[name] < 3), _FETCHED_AT_ONCE)):
+            self._fetches.update(names)
+            filters = [topic(name, "+") for name in names]
             client.subscribe([(each, 1) for each in filters])
             client.unsubscribe(filters)
+            self._busy_until = time.monotonic() + 1
 
     def _receive(self, received: paho.MQTTMessage) -> None:
         message = self._fleet.receive(received.topic, bytes(received.payload), received.retain)
@@ -90,6 +85,7 @@ class Subscriber(threading.Thread):
             self._archive.keep(message)
         elif isinstance(message, AlertSet) and message is self._fleet.buoys[message.buoy].alert:
             self._announcer.alerts(message, received.retain, self._fleet.now_s())
+        self._busy_until = time.monotonic() + 0.08
 
     def _check_silence(self) -> None:
         if time.monotonic() > self._settled_at:

@@ -18,7 +18,7 @@ def make_physical(forecast: Array, last: Array) -> Array:
     mgl_per_percent = oxygen_solubility_mgl(water[..., TEMPERATURE], water[..., SALINITY]) / 100
     percent, mgl = water[..., DO_PERCENT], water[..., DO_MGL]
     excess = percent * mgl_per_percent - mgl
-    agreed = np.abs(excess[:, :1]) <= 0.1 + 0.03 * mgl[:, :1]
+    agreed = (np.abs(excess[:, :1]) <= 0.1 + 0.03 * mgl[:, :1]) & ~np.isnan(excess)
     shift = np.where(agreed, excess / 2, 0)
     np.add(mgl, shift, out=mgl)
     np.divide(mgl, mgl_per_percent, out=percent, where=agreed)

@@ -104,6 +104,7 @@ def check(times_s: Array, values: Array, known: Array | None = None) -> Array:
         (reasons & Reason.FLAT_LINE > 0).sum(axis=1),
     )
     reasons[(measured >= 4) & (flat >= measured)] |= Reason.FROZEN  # fewer channels do hold still by chance
+    sound = usable(values, reasons)
     expected = sound[:, DO_PERCENT] / 100 * oxygen_solubility_mgl(sound[:, TEMPERATURE], sound[:, SALINITY])
     mismatch = np.abs(sound[:, DO_MGL] - expected) > np.maximum(0.5, 0.1 * expected)
     reasons[mismatch, DO_PERCENT : DO_MGL + 1] |= Reason.OXYGEN_MISMATCH

@@ -11,8 +11,8 @@ class FastClock(Clock):
     """Time stands still while the daemon works and jumps when it would sleep, so no run depends on machine speed."""
 
     def __init__(self, start_s: float, boot: str = "simulated") -> None:
-        self.boot, self.booted_s = boot, start_s
-        self.true_s = start_s
+        self.boot = boot
+        self.booted_s = self.true_s = float(start_s)
         self.error_s = 0.0  # of the wall clock
         self.has_network_time = True
         self.real_s_per_hour = 0.0

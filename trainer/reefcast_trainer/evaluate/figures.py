@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from reefcast.forecast.naive import NAIVE_NAMES
 from reefcast.variables import UNITS, Array
 
 _BLUE, _DARK = "#1c7ed6", "#16262e"
@@ -45,8 +46,8 @@ def by_lead(errors: Mapping[str, Array], leads: Sequence[int], variables: Sequen
     panels = figure.subplots(2, 4).ravel()
     figure.subplots_adjust(0.06, 0.09, 0.99, 0.94, wspace=0.3, hspace=0.45)
     for slot, (axes, variable) in enumerate(zip(panels, variables)):
-        for number, (model, table) in enumerate(errors.items()):
-            axes.plot(leads, table[:, slot], "--" if number >= 10 else "-", label=model)
+        for model, table in errors.items():
+            axes.plot(leads, table[:, slot], ":" if model in NAIVE_NAMES else "-", label=model)
         axes.set(title=variable, xlabel="lead, hours", ylabel=f"{measure}, {UNITS[variable]}", ylim=(0, None))
     for axes in panels[len(variables) :]:
         axes.axis("off")

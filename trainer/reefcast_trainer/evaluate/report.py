@@ -19,7 +19,7 @@ def add_scores(page: Page, results: Results, seed: int) -> None:
     page.section(
         "Skill against the naive forecast",
         "RMSE as a share of the best naive forecast's, so below 1 is better than doing nothing. In brackets is a 95 % "
-        "interval from resampling whole weeks. `all` is the geometric mean over the measured variables.",
+        "interval from resampling whole weeks. The last column is the geometric mean over the measured variables.",
     )
     page.table(spelt_out(results.skill(seed)))
     for measure in MEASURES:
