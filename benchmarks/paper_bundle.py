@@ -42,7 +42,7 @@ print(
 timed(forest_c, "write_c", times)
 timed(toolchain, "build_library", times)
 with tempfile.TemporaryDirectory() as name:
-    assemble(Path(name, "paper.reef"), *training, say=print)
+    assemble(Path(name, "paper.reef"), *training[:4], say=print)
     ours, children = (
         resource.getrusage(who).ru_maxrss / 2**20 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )

@@ -1,3 +1,4 @@
+import shutil
 from itertools import groupby
 
 import numpy as np
@@ -90,7 +91,9 @@ def test_the_forecast_warns_before_the_water_does(rig, heard):
         5.5 + 2.5 * np.cos((np.arange(400) - 21) / 24 * 2 * np.pi),
     )
     rig.run(46)  # to five in the afternoon, with oxygen at its daily best
-    report = eventually(lambda: [report for report in heard.of("alert") if report["sequence"] == 46])[0]
+    report = eventually(lambda: [report for report in heard.of("alert") if report["time"].startswith("2026-07-11T21")])[
+        0
+    ]
     (warning,) = [alert for alert in report["active"] if "oxygen" in alert["name"]]
     assert warning["name"] == "low_oxygen:forecast" and warning["risk"]["probability"] >= 0.7
     assert "2026-07-12T04" <= warning["risk"]["expected_at"] <= "2026-07-12T09" and 2 < warning["risk"]["worst"] < 4
@@ -147,3 +150,21 @@ def test_degree_heating_weeks_match_noaas(series):
     ]
     print("largest difference", np.abs(ours - dhw[84:]).max())
     assert max(ours) > 8 and np.abs(ours - dhw[84:]).max() <= 0.2
+
+
+def test_a_sleeping_buoy_reports_a_sonde_that_never_worked(rig, heard):
+    rig.values[:] = nan
+    for _ in range(4):
+        rig.run(1, once=True)
+        rig.reboot()
+    assert story(heard, "silent:sonde", 4) == [None, "10T02"]
+
+
+def test_the_sequence_rises_even_from_a_restored_backup(rig, heard, tmp_path):
+    rig.run(1)
+    shutil.copytree(rig.config.state_folder, tmp_path / "backup")
+    rig.run(3)
+    rig.set(state=str(tmp_path / "backup"))
+    rig.run(1)
+    eventually(lambda: len(heard.of("alert")) == 5)
+    assert max(heard.of("alert"), key=lambda report: report["sequence"])["time"] == "2026-07-10T04:00:00Z"

@@ -29,6 +29,7 @@ channels = ["ph"]
         ('"b1"', "“b1”", "straight double quotes"),
         ('"sdi12"', '"sdi-12"', "sdi-12.*driver"),
         ('["ph"]', '["temperatur"]', "call it 'temperature'"),
+        ('["ph"]', '["do_percent"]', "could never fire"),
         ('["ph"]', '["tide"]', "fixed_to_bed"),
         ('["ph"]', '["ph", "ph"]', "two channels"),
         ('["ph"]', '[{ name = "temperature", unit = "m" }]', "not a unit of temperature"),

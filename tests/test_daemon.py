@@ -280,3 +280,12 @@ def test_field_report_15_home_assistant_accepts_every_entity(rig, heard):
         )
     assert float(states["ph"]) == rig.values[12, PH] and states["salinity"] == "None"
     assert float(states["do_mgl_low"]) < float(states["do_mgl_high"])
+
+
+def test_a_visit_expires_on_a_buoy_that_sleeps(rig):
+    rig.config.state_folder.mkdir()
+    start_visit(rig.config.state_folder, rig.clock, 2.5 * 3600)
+    for _ in range(4):
+        rig.run(1, once=True)
+        rig.reboot()
+    assert ["service" in r.values["ph"].reasons for r in rig.readings()] == [True, True, True, False]

@@ -203,11 +203,12 @@ def test_sdi12_notices_another_sensor_or_count(tmp_path):
         assert "is now '13IN-SITU" in sample().error
 
 
-def test_field_report_6_a_late_reply_is_not_taken_for_the_next(tmp_path):
+@pytest.mark.parametrize("usual_s", [0.03, 0.75])
+def test_field_report_6_a_late_reply_is_not_taken_for_the_next(tmp_path, usual_s):
     delays = [0.75]
 
     def hold(reply, _):
-        time.sleep(delays.pop() if delays else 0.03)
+        time.sleep(delays.pop() if delays else usual_s)
         yield reply
 
     columns = [Channel(name="temperature", source=0), Channel(name="salinity", source=2)]

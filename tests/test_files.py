@@ -68,6 +68,16 @@ FORMS = {
     "european": ("Messung\n;;\nDatum;Zeit;Temperatur [°C];pH\n;;;\n15.06.2021;12:00;20,5;8,1\n", {"temperature": 20.5, "ph": 8.1}),
     "month name": ('DATE,TIME,WATER TEMP (F)\n"Jun 15, 2021",12:00 pm,68.9\n', {"temperature": 20.5}),
     "typed": ('time,note,DO (%),Level (m)\n2021-06-15 12:00,"two\nlines",95%,(0.5)\n2021-06-15 12:10\n', {"do_percent": 95, "tide": -0.5}),
+    "hour": ("Date,Hour,Temp (C),Calibration date\n06/15/2021,12,20.5,2021-01-01 10:00\n", {"temperature": 20.5}),
+    "hhmm": ("Date,Time,°C-19A1\n06/15/2021,1210,20.5\n", {"temperature": 20.5}),
+    "day fraction": ("Date,Time,Temp\n44362,0.5,20.5\n", {"temperature": 20.5}),
+    "am/pm column": ("Date,Time,AM/PM,Temp\n06/15/2021,11:50,AM,20.5\n06/15/2021,11:59,PM,\n", {"temperature": 20.5}),
+    "aligned": ("    Date     Time  Temp   pH    Sal  Depth\n   m/d/y hh:mm:ss     C         ppt   feet\n06/15/21 12:00:00  20.5  7.9   28.0    4.0\n",
+                {"temperature": 20.5, "salinity": 28, "tide": 1.219, "ph": 7.9}),
+    "solinst": ("LEVEL\nUNIT: ft\nDate,Time,ms,LEVEL\n06/15/2021,12:00:00 PM,0,4.0\n", {"tide": 1.219}),
+    "windows zone": ("Time Zone: (UTC-06:00) Central Time (US & Canada)\nDate and Time,Temp\n06/15/2021 12:00,20.5\n", {"temperature": 20.5}),
+    "qartod": ("time (UTC),temp (C),temp_qc_agg (1),pH\n2021-06-15T17:00:00,20.5,4,8\n", {"ph": 8}),
+    "hobo oxygen": ('Date Time,"DO conc, mg/L","DO Adj Conc, mg/L"\n06/15/21 12:00,9,7.5\n06/15/21 13:00,-888.88,-888.88\n', {"do_mgl": 7.5}),
     "serial date": ("Time\tTemp\n44362.5\t20.5\n", {"temperature": 20.5}),
 }  # fmt: skip
 
@@ -172,6 +182,7 @@ def test_lookalikes_are_not_taken(header):
         (["time,wind\n2021-06-15 12:00,20\n"], {}, "--column"),
         (["time,temp\n2021-06-15 12:00,20\n"], {"named": {"ph": "acid"}}, "no such column"),
         (['time,SpCond (uS/cm)\n2021-06-15 12:00,"32,493"\n'], {}, "thousands or decimals"),
+        (["date,when,temp\n" + "".join(f"2021-06-15,h{h},20\n" for h in range(9))], {}, "no time of day"),
         ([""], {}, "no header"),
         (["time,temp\n"], {}, "no header"),
         ([b"\x1f\x8b\x08broken"], {}, "damaged"),
@@ -262,12 +273,12 @@ def test_sites_by_folder_or_column(tmp_path):
 def test_clean_says_what_it_understood_and_never_overwrites_its_input(tmp_path):
     source, out = tmp_path / "in.csv", tmp_path / "out.csv"
     source.write_text(FORMS["cdmo"][0])
-    said = reefcast("clean", source, "--tz=-05:00", "--out", out)
+    said = reefcast("clean", source, "--tz", "-05:00", "--out", out)
     assert out.read_text() == "time,temperature,tide\n2021-06-15T17:00:00Z,20.5,1.2\n"
     assert all(
         words in said
         for words in (
-            "temperature: Temp (°C)",
+            "temperature: Temp (no unit stated, so °C)",
             "UTC-05:00, from --tz",
             "1 values rejected by the file's flags",
         )

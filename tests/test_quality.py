@@ -175,3 +175,12 @@ def test_the_hourly_value_is_the_nearest_good_reading_and_a_tie_goes_to_the_earl
             if near
             else np.isnan(found)
         )
+
+
+def test_a_calibration_offset_does_not_disguise_a_dead_oxygen_sensor():
+    samples = [(3600 * hour, {"do_mgl": value}) for hour, value in enumerate([7.1, 0, 0])]
+    assert [each["do_mgl"].flag for each in through_the_buoy(samples, [Channel(name="do_mgl", offset=0.2)])[0]] == [
+        2,
+        4,
+        4,
+    ]

@@ -99,7 +99,10 @@ def test_a_replayed_alert_is_not_announced_and_silence_is(rig, shore, phone):
         assert get(address, "/api/fleet")["buoys"][0]["silent"]
         rig.run(1)
         eventually(lambda: phone.titled("silent ended"))
-    assert [title for title, *_ in phone.notices] == ["demo: buoy silent", "demo: buoy silent ended"]
+    assert [title for title, *_ in phone.notices if "do_percent" not in title] == [
+        "demo: buoy silent",
+        "demo: buoy silent ended",
+    ]
 
 
 def test_every_observation_is_kept_ashore_once_even_while_watch_is_away(rig, shore, heard, tmp_path):
@@ -130,6 +133,8 @@ def test_bad_messages_and_foreign_hosts_disturb_nothing(rig, shore, heard):
         other = json.dumps(eventually(lambda: heard.of("health"))[0])
         bad = [("demo/health", payload) for payload in (b"\xff", b"[" * 99999, b'{"buoy": 1}', bytes(300_000))]
         bad += [("demo/status", b"?"), ("<b>/status", b"online"), ("spoof/health", other)]
+        bad += [("demo/observation", json.dumps(heard.of("observation")[0] | {"revision": 2**63}))]
+        bad += [("demo/health", json.dumps(json.loads(other) | {"time": "9999-12-31T23:59:59-10:00"}))]
         for topic, payload in bad:
             heard.client.publish(f"reefcast/{topic}", payload, qos=1)
         eventually(lambda: get(address, "/api/fleet")["ignored"] == len(bad))

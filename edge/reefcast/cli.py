@@ -5,6 +5,7 @@ import importlib
 import io
 import logging
 import os
+import re
 import sys
 from importlib.metadata import entry_points, version
 from pathlib import Path
@@ -60,6 +61,11 @@ def _add_buoy_commands(commands: Commands) -> None:
     simulate.add_argument("--link", type=Path, default=Path("sonde"), help="where its port appears (default: ./sonde)")
 
 
+def _with_signs_attached(words: list[str]) -> list[str]:
+    """argparse would take the value in `--tz -05:00` or `--position -14.7,145.4` for an option."""
+    return re.sub(r"(--tz|--position)\0(?=-\d)", r"\1=", "\0".join(words)).split("\0") if words else []
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="reefcast", description="24-hour water forecasts, made on the buoy.")
     parser.add_argument("--version", action="version", version=version("reefcast"))
@@ -67,7 +73,7 @@ def main() -> None:
     _add_buoy_commands(commands)
     for plugin in entry_points(group="reefcast.commands"):
         plugin.load()(commands)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(_with_signs_attached(sys.argv[1:]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that has no degree sign
     logging.basicConfig(format="%(levelname)s %(message)s")

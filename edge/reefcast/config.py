@@ -86,6 +86,14 @@ class Config(Settings, frozen=True, kw_only=True):
         channels = {channel.name for instrument in self.instrument for channel in instrument.channels}
         for rule in self.alerts.rule:
             rule.check_names(channels)
+        derivable = "temperature" in channels and {"salinity", "conductivity", "specific_conductance"} & channels
+        blind = [rule.name for rule in self.alerts.rules() if any(c.variable == "do_mgl" for c in rule.when)]
+        if blind and "do_percent" in channels and "do_mgl" not in channels and not derivable:
+            raise ValueError(
+                f"the alerts {', '.join(blind)} could never fire, since mg/L cannot be derived from "
+                "`do_percent` without "
+                "temperature and salinity; add a `do_mgl` channel, or replace them with rules on `do_percent`"
+            )
 
     @property
     def state_folder(self) -> Path:

@@ -50,7 +50,7 @@ class Observation(Message, kw_only=True):
 
     kind = "observation"
     reading_id: str
-    revision: int
+    revision: Annotated[int, Meta(ge=0, le=1 << 30)]
     time: Time
     instrument: str
     values: dict[str, Value]

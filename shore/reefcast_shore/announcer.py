@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from reefcast.messages import Alert, AlertSet
 from reefcast.times import moment
 from reefcast.variables import UNITS
@@ -10,7 +12,7 @@ from reefcast_shore.fleet import SILENT_AFTER_S, Buoy
 
 
 def _local(when: datetime) -> str:
-    return when.astimezone().strftime("%a %d %b %H:%M %Z")
+    return when.astimezone().strftime("%a %d %b %H:%M %Z") if 1971 < when.year < 3000 else "at an unknown time"
 
 
 def _raised(report: AlertSet, alert: Alert) -> Notice:
@@ -59,25 +61,31 @@ class Announcer:
         notices += [
             Notice(f"{report.buoy}: {a.name} ended", f"{word}: {a.message}. {_when(report)}", "default") for a in gone
         ]
-        told.series, told.sequence, told.alerts = report.series, report.sequence, active
-        if notices:
-            self._archive.announce(report.buoy, told, notices)
+        self._tell(report.buoy, replace(told, series=report.series, sequence=report.sequence, alerts=active), notices)
 
     def silence(self, buoy: Buoy, now_s: float) -> None:
         told = self._about(buoy.name)
-        if buoy.silent(now_s) and told.silent_since_s is None:
-            told.silent_since_s = buoy.heard_s or buoy.first_seen_s
-            text = f"Nothing heard since {_local(moment(told.silent_since_s))}. Its alerts cannot reach you."
-            self._archive.announce(buoy.name, told, [Notice(f"{buoy.name}: buoy silent", text, "urgent")])
-        elif told.silent_since_s is not None and buoy.heard_s and not buoy.silent(now_s):
-            told.silent_since_s = None
+        if buoy.silent(now_s) and not told.silent:
+            text = (
+                f"Nothing heard since {_local(moment(buoy.heard_s or buoy.first_seen_s))}. Its alerts cannot reach you."
+            )
+            self._tell(buoy.name, replace(told, silent=True), [Notice(f"{buoy.name}: buoy silent", text, "urgent")])
+        elif told.silent and buoy.heard_s and not buoy.silent(now_s):
             text = f"Heard again {_local(moment(buoy.heard_s))}."
-            self._archive.announce(buoy.name, told, [Notice(f"{buoy.name}: buoy silent ended", text, "default")])
+            self._tell(
+                buoy.name, replace(told, silent=False), [Notice(f"{buoy.name}: buoy silent ended", text, "default")]
+            )
 
     def _about(self, buoy: str) -> Announced:
         if buoy not in self._told:
-            self._archive.announce(buoy, self._told.setdefault(buoy, Announced()), [])
+            self._tell(buoy, Announced(), [])
         return self._told[buoy]
+
+    def _tell(self, buoy: str, told: Announced, notices: list[Notice]) -> None:
+        """Nothing counts as told until it is on disk."""
+        if notices or buoy not in self._told:
+            self._archive.announce(buoy, told, notices)
+        self._told[buoy] = told
 
     def expected(self) -> list[str]:
         return list(self._told)

@@ -38,7 +38,7 @@ class Announced(msgspec.Struct):
     series: str = ""
     sequence: int = 0
     alerts: dict[str, Alert] = {}
-    silent_since_s: float | None = None
+    silent: bool = False
 
 
 class Archive:

@@ -10,6 +10,7 @@ from reefcast.messages import MESSAGES, AlertSet, Forecast, Health, Message, Obs
 from reefcast.variables import HOUR_S
 
 MOST_BYTES, _MOST_BUOYS = 256 << 10, 5000
+_LATEST_S = 1 << 33
 SILENT_AFTER_S = 2.25 * HOUR_S  # two missed hours, and time for the second to have arrived
 _DECODERS = {kind: msgspec.json.Decoder(message) for kind, message in MESSAGES.items()}
 _ORDER = ("alarm", "silent", "watch", "service", "clear")
@@ -60,6 +61,8 @@ class Fleet:
             )
             if (message and message.buoy != name) or (name not in self.buoys and len(self.buoys) >= _MOST_BUOYS):
                 raise ValueError
+            if message and not 0 <= _time_s(message) < _LATEST_S:
+                raise ValueError
         except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
             self.ignored += 1
             return None
@@ -67,7 +70,7 @@ class Fleet:
         if message is None:
             buoy.status = payload.decode()
             return None
-        if self._supersedes(message, getattr(buoy, kind)):
+        if self._supersedes(message, getattr(buoy, kind), retained):
             setattr(buoy, kind, message)
         if message.time_trusted or not retained:
             heard_s = min(_time_s(message), self.now_s()) if message.time_trusted else self.now_s()
@@ -78,11 +81,13 @@ class Fleet:
         if name not in self._retired and name not in self.buoys:
             self.buoys[name] = Buoy(name, self.now_s())
 
-    def _supersedes(self, new: Message, old: Message | None) -> bool:
+    def _supersedes(self, new: Message, old: Message | None, retained: bool) -> bool:
         if old is None or isinstance(new, Health):  # old health is never replayed
             return True
         if isinstance(new, AlertSet) and isinstance(old, AlertSet) and new.series == old.series:
             return new.sequence > old.sequence
+        if isinstance(new, AlertSet) and not (new.time_trusted and old.time_trusted):
+            return not retained  # a new database, whose clock cannot say which is newer
         return _time_s(new) >= _time_s(old) or _time_s(old) > self.now_s() + HOUR_S
 
     def summary(self) -> list[dict[str, object]]:

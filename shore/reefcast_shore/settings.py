@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -15,6 +16,8 @@ class Webhook(Settings, frozen=True, kw_only=True):
     token_file: str | None = None
 
     def __post_init__(self) -> None:
+        if not urlsplit(self.url).hostname or urlsplit(self.url).port == 0:
+            raise ValueError("`url` needs a host, as in https://ntfy.sh/YOUR-TOPIC")
         if self.token_file and not self.url.startswith(("https:", "http://127.0.0.1:", "http://localhost:")):
             raise ValueError("a token would be sent in clear; use an https `url`")
 

@@ -83,7 +83,7 @@ class Subscriber(threading.Thread):
             self._settled_at = max(self._settled_at, time.monotonic() + 1)
         if isinstance(message, Observation):
             self._archive.keep(message)
-        elif isinstance(message, AlertSet) and message is self._fleet.buoys[message.buoy].alert:
+        elif isinstance(message, AlertSet) and message == self._fleet.buoys[message.buoy].alert:
             self._announcer.alerts(message, received.retain, self._fleet.now_s())
         self._busy_until = time.monotonic() + 0.08
 

@@ -12,7 +12,7 @@ from reefcast.quality.ring import Ring
 from reefcast.sensors.settings import Serial
 from reefcast.variables import HOUR_S, WINDOW
 
-SILENT_AFTER_S = 3 * HOUR_S - 600
+_SILENT_HOURS, _THIS_HOUR_S = 3, HOUR_S - 120
 Verdict = tuple[str, Alert | None]  # an alert to raise or keep under this name, or None to clear it
 
 
@@ -20,6 +20,7 @@ class Board(Struct):
     series: str = field(default_factory=new_id)
     sequence: int = 0
     active: dict[str, Alert] = {}
+    missed: dict[str, int] = {}  # by channel: hours in a row with no good reading, across restarts
 
     def apply(self, verdicts: Iterator[Verdict]) -> None:
         for name, alert in verdicts:
@@ -31,7 +32,10 @@ class Board(Struct):
 
     def forget_all_but(self, rules: Sequence[Rule], instruments: Sequence[Serial]) -> None:
         """Nothing would ever clear the alert of a rule or sensor that has left the configuration."""
-        names = {rule.name + suffix for rule in rules for suffix in ("", ":forecast")} | {"zero_oxygen"}
+        names = {rule.name + suffix for rule in rules for suffix in ("", ":forecast")} | {
+            "zero_oxygen",
+            "silent:do_mgl",
+        }
         names |= {f"silent:{name}" for each in instruments for name in (each.name, *(c.name for c in each.channels))}
         self.active = {name: alert for name, alert in self.active.items() if name in names}
 
@@ -60,14 +64,17 @@ def forecast(
             yield name, alert if risk.probability >= bar else None
 
 
-def sensors(instruments: Sequence[Serial], ring: Ring, started_s: float, now: datetime) -> Iterator[Verdict]:
-    """One alert for an instrument that is wholly silent; otherwise one for each silent channel."""
+def sensors(instruments: Sequence[Serial], ring: Ring, missed: dict[str, int], now: datetime) -> Iterator[Verdict]:
+    """One alert for an instrument that is wholly silent; otherwise one for each silent channel. Updates `missed`."""
     for instrument in instruments:
-        good_at = {c.name: ring.last_good.get(c.name, (None,))[0] for c in instrument.channels}
-        silent = [name for name, when in good_at.items() if now.timestamp() - (when or started_s) > SILENT_AFTER_S]
-        working = [name for name, when in good_at.items() if when and name not in silent]
+        names = [channel.name for channel in instrument.channels]
+        if "do_percent" in names and "do_mgl" in ring.latest and ring.latest["do_mgl"].derived:
+            names.append("do_mgl")  # the oxygen rules read it, and it fails with the salinity too
+        working = [name for name in names if now.timestamp() - ring.last_good.get(name, (0,))[0] < _THIS_HOUR_S]
+        missed |= {name: 0 if name in working else missed.get(name, 0) + 1 for name in names}
+        silent = [name for name in names if missed[name] >= _SILENT_HOURS]
         yield from ((f"silent:{name}", None) for name in [*working, *[instrument.name] * bool(working)])
-        for name in [instrument.name] if silent and not working else silent:
+        for name in [instrument.name] if names and silent == names else silent:
             severity: Severity = "alarm" if name.startswith("do_") or not working else "watch"
             yield (
                 f"silent:{name}",

@@ -15,7 +15,7 @@ from reefcast.reading import Stamp
 Events = queue.SimpleQueue[Callable[[], None]]
 Source = Literal["ntp", "gps", "rtc", "untrusted"]
 _TICK_S = 2
-_STEP_S = 60  # a smaller difference is drift, and is followed without correcting the record
+STEP_S = 900  # a smaller difference is drift, and is followed without correcting the record
 _EARLIEST_S = 1_767_225_600  # 2026: an RTC that says less has a flat battery
 _TIME_ERROR = 5
 
@@ -75,4 +75,4 @@ class Timeline(Struct):
         self.source = source
         if newly_trusted or abs(step_s) > 0.5:
             self.offset_s = offset_s
-        return step_s if newly_trusted or abs(step_s) > _STEP_S else None
+        return step_s if newly_trusted or abs(step_s) > STEP_S else None

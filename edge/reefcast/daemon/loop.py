@@ -10,7 +10,7 @@ from functools import partial
 
 from reefcast.config import Config
 from reefcast.daemon import host, visits
-from reefcast.daemon.clock import Clock, Events, Timeline
+from reefcast.daemon.clock import STEP_S, Clock, Events, Timeline
 from reefcast.daemon.health import health_of, sensors_of
 from reefcast.daemon.outlook import Memory, Outlook
 from reefcast.daemon.sampling import Samplers
@@ -40,6 +40,7 @@ class Daemon:
         self._measured = {channel.name for each in config.instrument for channel in each.channels}
         self._samplers, self._worker = Samplers(config.instrument, self._events, self._record), Worker()
         self._forecasting = self._in_service = False
+        self._taken_in_service: set[str] = set()
         self._announced: object = None  # to Home Assistant
 
     def stop(self) -> None:
@@ -70,7 +71,7 @@ class Daemon:
         self._timeline = Timeline.resume(self._clock, store.state("timeline", Timeline))
         memory = store.state("memory", Memory) or Memory()
         self._outlook = Outlook(config, memory, partial(store.state, kind=bytes))
-        self._started_s = self._next_sample_s = self._clock.monotonic_s()
+        self._next_sample_s = self._clock.monotonic_s()
         if (step_s := self._timeline.follow(self._clock, config.rtc)) is not None:
             store.restamp(self._clock.boot, step_s, {"timeline": self._timeline})
         now = self._now()
@@ -86,14 +87,14 @@ class Daemon:
         watchdog = host.Watchdog()
         while not self._stopping:
             self._follow_clock()
-            self._follow_service()
             now = self._now()
             if now.monotonic_s >= self._next_sample_s:
                 self._samplers.request(now.monotonic_s)
                 self._schedule(now)
+            self._follow_service()
             self._samplers.start_due(now.monotonic_s, partial(self._ring.water, now.utc_s))
             self._close_hour(now)
-            busy = self._samplers.busy or self._forecasting
+            busy = bool(self._samplers.due) or self._forecasting
             if not busy and (self._once or now.utc_s + self._next_sample_s - now.monotonic_s > until_s):
                 return
             if not self._forecasting:
@@ -126,17 +127,13 @@ class Daemon:
             self._publish()
 
     def _follow_service(self) -> None:
-        visit = visits.current_visit(self._config.state_folder)
-        in_service = visit is not None and visit.remaining_s(self._clock) > 0
-        if in_service:
+        if in_service := visits.in_service(self._config.state_folder, self._clock, self._period_s):
             self._samplers.release_ports()
-        elif visit:
-            visits.end_visit(self._config.state_folder)
+            self._taken_in_service |= self._samplers.due  # even if the visit ends before they answer
         if in_service != self._in_service:
             log.info("service visit %s", "started" if in_service else "ended")
             now, self._in_service = self._now(), in_service
             self._outlook.memory.serviced_s = now.utc_s if now.trusted else None
-            self._started_s = now.monotonic_s
             self._publish()
 
     def _record(self, sample: Sample) -> None:
@@ -144,9 +141,10 @@ class Daemon:
             utc_s, arrived_s = sample.gps_fix
             self._follow_clock(utc_s + time.monotonic() - arrived_s - self._clock.monotonic_s())
         if sample.instrument.channels:
-            was_in_service, now = self._in_service, self._now()
             self._follow_service()
-            values = assess(sample, now.utc_s, self._ring, self._measured, was_in_service or self._in_service)
+            now, in_service = self._now(), self._in_service or sample.instrument.name in self._taken_in_service
+            self._taken_in_service.discard(sample.instrument.name)
+            values = assess(sample, now.utc_s, self._ring, self._measured, in_service)
             reading = Reading(new_id(), now, sample.instrument.name, values)
             self._store.commit(reading, state={"timeline": self._timeline})
             self._ring.add(reading)
@@ -161,7 +159,7 @@ class Daemon:
         good_at = [self._ring.last_good.get(name, (0.0,))[0] for name in self._measured if name in VARIABLES]
         settled = next_s > HALF_HOUR_S or all(abs(when - hour * HOUR_S) <= next_s for when in good_at)
         overdue = past_s > HALF_HOUR_S and not self._once
-        return int(hour) if overdue or (settled and not self._samplers.busy) else None
+        return int(hour) if overdue or (settled and not self._samplers.due) else None
 
     def _close_hour(self, now: Stamp) -> None:
         if self._forecasting or (hour := self._hour_to_close(now)) is None:
@@ -183,7 +181,7 @@ class Daemon:
     def _announce(self, hour: int, window: Array, flags: Array, answer: Answer | None, closed_at: Stamp) -> None:
         self._forecasting, outlook, now = False, self._outlook, self._now()
         if (
-            abs(closed_at.utc_s - closed_at.monotonic_s - self._timeline.offset_s) > 60
+            abs(closed_at.utc_s - closed_at.monotonic_s - self._timeline.offset_s) > STEP_S
             or closed_at.trusted != now.trusted
         ):
             return  # the clock was corrected meanwhile, so the hour is closed again under its true label
@@ -192,8 +190,7 @@ class Daemon:
         forecast = outlook.close(hour, window, flags, answer, now)
         if not self._in_service:
             sampled = [each for each in self._config.instrument if each.name in self._samplers.errors]
-            started_s = self._timeline.stamp(self._started_s).utc_s
-            outlook.judge(hour, self._ring, forecast.risks if forecast else {}, sampled, started_s, now)
+            outlook.judge(hour, self._ring, forecast.risks if forecast else {}, sampled, now)
         self._publish(outlook.alert_set(now), *filter(None, [forecast]))
 
     def _publish(self, *messages: Message) -> None:

@@ -93,7 +93,6 @@ class Outlook:
         ring: Ring,
         risks: dict[str, Risk],
         sampled: Sequence[Serial],
-        started_s: float,
         now: Stamp,
     ) -> None:
         series = dict(zip(VARIABLES, ring.window(hour)[0].T)) | ring.other_channels(hour)
@@ -102,11 +101,12 @@ class Outlook:
         alerts, when = self.memory.alerts, moment(now.utc_s)
         alerts.apply(board.observed(self._rules, series, when))
         alerts.apply(board.forecast(self._rules, risks, alerts.active, when))
-        alerts.apply(board.sensors(sampled, ring, started_s, when))
+        alerts.apply(board.sensors(sampled, ring, alerts.missed, when))
 
     def alert_set(self, now: Stamp) -> Message:
         alerts = self.memory.alerts
-        alerts.sequence += 1
+        # Tied to the clock, so that it does not go back when a full disk or a backup loses the saved count.
+        alerts.sequence = max(alerts.sequence + 1, int(now.utc_s))
         return AlertSet(
             buoy=self._config.buoy,
             time_trusted=now.trusted,

@@ -23,8 +23,8 @@ class Samplers:
         self.errors: dict[str, str | None] = {}  # of each instrument that has been sampled
 
     @property
-    def busy(self) -> bool:
-        return bool(self._due)
+    def due(self) -> set[str]:
+        return set(self._due)
 
     def stuck(self, monotonic_s: float) -> bool:
         return any(monotonic_s - since > _STUCK_S for since in self._running.values())

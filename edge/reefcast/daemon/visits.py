@@ -16,19 +16,25 @@ class Visit(msgspec.Struct):
     started_s: float
     ends_s: float
 
-    def remaining_s(self, clock: Clock) -> float:
-        """A reboot during the visit starts its time again, which errs towards flagging."""
-        return self.ends_s - clock.monotonic_s() - (0 if self.boot == clock.boot else self.started_s)
-
 
 def _path(state_folder: Path) -> Path:
     return state_folder / "service.json"
 
 
-def current_visit(state_folder: Path) -> Visit | None:
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(_path(state_folder).read_bytes(), type=Visit)
-    return None
+def in_service(state_folder: Path, clock: Clock, period_s: float) -> bool:
+    """Ends a visit whose time is up. Each reboot counts as one sampling period, as it is on a buoy that sleeps."""
+    try:
+        visit = msgspec.json.decode(_path(state_folder).read_bytes(), type=Visit)
+    except (OSError, msgspec.DecodeError):
+        return False
+    rebooted = visit.boot != clock.boot
+    remaining_s = visit.ends_s - (visit.started_s + period_s if rebooted else clock.monotonic_s())
+    with suppress(OSError):
+        if remaining_s <= 0:
+            end_visit(state_folder)
+        elif rebooted:
+            start_visit(state_folder, clock, remaining_s)
+    return remaining_s > 0
 
 
 def start_visit(state_folder: Path, clock: Clock, seconds: float) -> None:

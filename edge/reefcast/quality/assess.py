@@ -64,6 +64,8 @@ def _calibrated(channel: Channel, raw: Raw) -> tuple[float, int]:
         gain, offset = conversion("tide" if channel.name == "depth" else channel.name, raw.unit or channel.unit)
     except UserError:  # the instrument was switched to a unit that this quantity cannot have
         return math.nan, Reason.INSTRUMENT_FAULT
+    if raw.value == 0 and channel.name in ("do_mgl", "do_percent"):
+        return 0.0, raw.reason  # what a dead sensor sends; an offset would disguise it
     number = (raw.value * gain + offset) * channel.gain + channel.offset
     return (round(number, 7) if math.isfinite(number) else math.nan), raw.reason
 

@@ -29,7 +29,14 @@ def as_arrays(values: Mapping[str, Value]) -> tuple[Array, Array]:
     for slot, name in enumerate(VARIABLES):
         value = values.get(name)
         if value and value.value is not None and not (value.derived and name == "vertical_velocity"):
-            numbers[slot], reasons[slot] = value.value, sum(Reason[word.upper()] for word in value.reasons)
+            numbers[slot], reasons[slot] = (
+                value.value,
+                sum(Reason.__members__.get(word.upper(), 0) for word in value.reasons),
+            )
+            if (
+                value.good is None and reasons[slot] < Reason.GROSS_RANGE
+            ):  # failed by a newer buoy, for a reason unknown here
+                reasons[slot] |= Reason.INSTRUMENT_FAULT
     return numbers, reasons
 
 

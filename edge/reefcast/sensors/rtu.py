@@ -1,6 +1,7 @@
 """Modbus RTU framing, and a client that copes with echo and late replies."""
 
 import struct
+import time
 
 from reefcast.errors import InstrumentError
 from reefcast.sensors.crc import crc16
@@ -74,6 +75,7 @@ class Client:
         self._ask(request_frame(self._address, WRITE_ONE, register, value))
 
     def _ask(self, request: bytes) -> list[int]:
+        began_s = time.monotonic()
         for attempt in range(_TRIES):
             self._port.pause(0.005)  # frames are set apart by 3.5 characters of silence
             self._port.send(request)
@@ -83,7 +85,7 @@ class Client:
                     if request[1] != WRITE_ONE:
                         self._echoes = request in self._port.buffer
                     if attempt:  # replies do not name their register, so a spare one would pass for the next
-                        self._port.drain(self._timeout_s * attempt)
+                        self._port.drain(attempt * (time.monotonic() - began_s) + self._timeout_s)
                     return registers
         raise InstrumentError(
             f"gave no valid Modbus reply at address {self._address}; check `address`, `baud`, `framing` and the wiring"

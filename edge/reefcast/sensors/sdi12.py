@@ -1,6 +1,7 @@
 """SDI-12 1.4 through a USB adapter, which does the break and the bus timing."""
 
 import re
+import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
@@ -84,14 +85,16 @@ class Sdi12Driver(Driver[Sdi12]):
 
     def _ask(self, command: str, parse: Callable[[bytes], Answer | None]) -> Answer:
         request = self._address + f"{command}!".encode()
+        began_s = time.monotonic()
         for attempt in range(_TRIES):
             self.port.send(request + self.settings.suffix.encode())
             for line in self.port.lines(self.settings.timeout_s):
                 # Adapters may echo, and a break can show up as NUL or DEL. A CRC may end in DEL.
                 reply = line.lstrip(b"\x00\x7f\xff").removeprefix(request)
                 if (answer := parse(reply)) is not None:
-                    if attempt:  # this may answer the earlier try, with the other still to come
-                        self.port.drain(self.settings.timeout_s)
+                    # This may answer an earlier try, and a spare page would pass for the next.
+                    if attempt and command[0] == "D":
+                        self.port.drain(attempt * (time.monotonic() - began_s) + self.settings.timeout_s)
                     return answer
         hint = ", or set `crc = false` for a sensor older than version 1.3" * (command[1:2] == "C")
         raise InstrumentError(

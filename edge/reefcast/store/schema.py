@@ -62,7 +62,9 @@ def open_for_writing(path: Path | None) -> sqlite3.Connection:
 
 
 def is_damage(error: Exception) -> bool:
-    return type(error) in (sqlite3.DatabaseError, sqlite3.IntegrityError) or "no such" in str(error)
+    return type(error) in (sqlite3.DatabaseError, sqlite3.IntegrityError) or str(error).startswith(
+        ("no such", "Could not decode")
+    )
 
 
 def set_aside(path: Path) -> Path:

@@ -48,12 +48,11 @@ def add_importances(page: Page, shares: Array, variables: list[str], forest: str
 
 
 def write_training_report(path: Path, training: Training, dropped: Mapping[str, int]) -> None:
-    manifest, fitted, _, held = training
+    manifest, fitted, _, held, validated = training
     names = list(manifest.variables)
     slots = [VARIABLES.index(name) for name in names]
-    prediction = fitted.predict(held)
-    actual = np.where(np.isnan(prediction.value), np.nan, held.future())
-    forecasts = {manifest.name: prediction.value} | dict(zip(NAIVE_NAMES, naive_forecasts(held.past()).swapaxes(0, 1)))
+    actual = np.where(np.isnan(validated), np.nan, held.future())
+    forecasts = {manifest.name: validated} | dict(zip(NAIVE_NAMES, naive_forecasts(held.past()).swapaxes(0, 1)))
     forecasts = {model: values[..., slots] for model, values in forecasts.items()}
     results = Results(
         names, [], range(1, HORIZON + 1), np.zeros(len(held)), held.issued(), actual[..., slots], forecasts

@@ -12,10 +12,13 @@ from reefcast.variables import UNITS, VARIABLES, Array
 from reefcast_trainer.files import names
 from reefcast_trainer.files.table import Cells, Table
 
-MISSING_NUMBERS = [sign * code for sign in (1, -1) for code in (999, 999.9, 999.99, 6999, 7999, 9999, 99999)]
+MISSING_NUMBERS = [sign * code for sign in (1, -1) for code in (888.88, 999, 999.9, 999.99, 6999, 7999, 9999, 99999)]
 MISSING_NUMBERS += [-99, -99.9, -99.99]
 _MISSING_WORDS = r"(?i)[-.*?–—]*|#?n/?a!?|nan|null|none|nd|mm|missing|no ?data|-?inf|#\w+[!?]|eqp|ice|dis|mnt|ssn"
 _CONDUCTIVITIES = ("specific_conductance", "conductivity")
+_NEVER_99 = ("tide", "salinity", "do_mgl", "ph")  # NDBC's code for a missing value
+# CDMO's and NDBC's older files state no units, but are known by another of their columns.
+_IMPLIED_UNITS = {"spcond": ("f_spcond", "mS/cm"), "tide": ("wtmp", "ft")}
 _BELIEVABLE_MEDIAN = {"temperature": (-3, 40), "do_mgl": (-0.5, 25)}
 
 
@@ -51,8 +54,8 @@ def candidates(table: Table, named: dict[str, str]) -> list[Candidate]:
     settled = {*named, *(_CONDUCTIVITIES if "salinity" in named else ())}
     settled |= {"salinity", *_CONDUCTIVITIES} if settled & set(_CONDUCTIVITIES) else set()
     for column, header in enumerate(table.headers):
-        # CDMO's files carry no units; its conductance is in mS/cm.
-        unit_row = table.units[column] or ("mS/cm" if header.lower() == "spcond" and _flags(table, column) else "")
+        sibling, implied = _IMPLIED_UNITS.get(header.lower(), ("", ""))
+        unit_row = table.units[column] or implied * (sibling in map(str.lower, table.headers))
         match = names.recognise(header, unit_row)
         if match and match.name.quantity not in settled and column not in taken:
             name = match.name
@@ -66,10 +69,12 @@ def _named(table: Table, quantity: str, text: str) -> Candidate:
     headers = [" ".join(header.lower().split()) for header in table.headers]
     for header, unit in ((text, ""), text.rpartition(":")[::2]):
         wanted = " ".join(header.lower().split())
-        if wanted and headers.count(wanted) > 1:
-            raise UserError(f"several columns are named {header!r}; rename all but one")
-        if wanted and wanted in headers:
-            column = headers.index(wanted)
+        exact = [column for column, each in enumerate(headers) if each == wanted]
+        fits = exact or [column for column, each in enumerate(headers) if each.split(" (")[0] == wanted]
+        if wanted and len(fits) > 1:
+            raise UserError(f"several columns are named {header!r}; give the whole header, or rename all but one")
+        if wanted and fits:
+            (column,) = fits
             unit = unit or names.unit_in(table.headers[column], table.units[column], quantity)
             if quantity == "salinity" and unit_key(unit) in CONVERSIONS["conductivity"]:
                 quantity = "specific_conductance" if "sp" in wanted else "conductivity"
@@ -83,8 +88,8 @@ def listing(table: Table) -> str:
 
 def _flags(table: Table, column: int) -> int | None:
     name = table.headers[column].lower().split(" (")[0]
-    wanted = (f"f_{name}", f"{name}_qc_agg")
-    return next((i for i, header in enumerate(table.headers) if header.lower() in wanted), None)
+    wanted = (f"f_{name}", f"{name}_qc_agg", f"{name}_qc", f"{name}_qartod_flag")
+    return next((i for i, header in enumerate(table.headers) if header.lower().split(" (")[0] in wanted), None)
 
 
 def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], dropped: Counter[str]) -> list[Series]:
@@ -140,7 +145,7 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
         values[where] = np.nan
 
     dropped["values that are not numbers"] += int(unread.sum())
-    drop(np.isin(values, MISSING_NUMBERS + [99, 99.99] * (quantity == "tide")), "with a missing-value code")
+    drop(np.isin(values, MISSING_NUMBERS + [99, 99.99] * (quantity in _NEVER_99)), "with a missing-value code")
     if candidate.flag_column is not None:
         flags = cells[candidate.flag_column]
         rejected = r"<?\s*-\d" if table.headers[candidate.flag_column].lower().startswith("f_") else "[49]"
@@ -161,7 +166,7 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
                 f"{candidate.unit or UNITS.get(quantity)!r}; give --column '{quantity}={header}:UNIT', "
                 f"or --column {quantity}=none to leave it out"
             )
-        if quantity == "tide" and not candidate.named and given.size > 100 and np.ptp(given) == 0:
+        if quantity == "tide" and not candidate.named and given.size >= 12 and np.ptp(given) == 0:
             drop(values == values, "of a depth that never changes")
     drop((values < low) | (values > high), "outside the plausible range")
     return values

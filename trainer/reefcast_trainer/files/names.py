@@ -20,32 +20,37 @@ class Name(NamedTuple):
 _OXYGEN = "(?:dissolved|diss|optical)?(?:oxygen|oxy|o2|odo|rdo|ldo|hdo|do)"
 NAMES = (
     Name("temperature", "temperature|temperatur|temperatura|temp|wtemp|wtmp|otmp|sst|wt|tw|tv290"),
-    Name("temperature", "t", needs_unit=True),
+    Name("temperature", "t|", 1, needs_unit=True),  # YSI's handhelds give the unit alone
     Name("salinity", "salinity|salinidad|salinite|salin|sal|psal|salt"),
     Name("vertical_velocity", "(?:vertical|vert|upward(?:seawater)?)(?:velocity|vel)|vert|velocityup"),
     Name("tide", "tide|tideheight|tidelevel|tidalheight"),
-    Name("tide", "depth|dep", datum="Depth"),
+    Name("tide", "depth|dep|deps", datum="Depth"),
+    Name("tide", "verified", datum="Level", needs_unit=True),
+    Name("tide", "preliminary", 1, "Level", needs_unit=True),
     Name("tide", "level|lvl|wl|gau?geheight|stage|(?:surface|water)(?:height|elevation)", datum="Level"),
     Name("tide", "cdepth", 1, "cDepth"),
     Name("tide", "clevel", 1, "cLevel"),
-    Name("do_percent", rf"{_OXYGEN}\|?%?(?:saturation|satur|sat)|%?saturation(?:of)?{_OXYGEN}"),
+    Name(
+        "do_percent",
+        rf"{_OXYGEN}\|?(?:%|percent)?(?:saturation|satur|sat)|(?:%|fractional)?saturation(?:of)?{_OXYGEN}|sbeox0ps",
+    ),
     Name("do_percent", f"%?(?:{_OXYGEN}|saturation)", needs_unit=True),
-    Name("do_mgl", f"{_OXYGEN}|doobs|doxy"),
+    Name("do_mgl", f"{_OXYGEN}|doobs|doxy|sbeox0"),
     Name("ph", "ph|phn"),
     Name("specific_conductance", "(?:specific|spec|sp)(?:conductance|conductivity|cond)|spc", needs_unit=True),
-    Name("conductivity", "(?:actual|electrical)?(?:conductivity|cond)", needs_unit=True),
+    Name("conductivity", "(?:actual|electrical)?(?:conductivity|cond)|(?:high|full)range", needs_unit=True),
 )
 _FILLER = (
     r"\||\dm?|water|wtr|sea|surface|ocean|insitu|inseawater|of|exo|ysi|sonde|sensor|probe|ctd|sbe|avg|average|mean|"
     "smp|value|practical|concentration|conc|mass|adj|adjusted|corrected|its|navd|ngvd|mllw|msl|verified|observed|"
-    "abovereferencedatum|reportedontotalscale|unfiltered|field|ch"
+    "measured|salinityadjusted|abovesealevel|abovereferencedatum|reportedontotalscale|unfiltered|field|ch"
 )
-_SERIAL_NUMBER = re.compile(r"\([^()]*(s/n|\bsn\b|\d{5})[^()]*\)|#\d+", re.I)
+_SERIAL_NUMBER = re.compile(r"\([^()]*(s/n|\bsn\b|\d{5})[^()]*\)|#\d+|-\d\d[A-Z]\d*$", re.I)
 # USGS names a column by series and parameter code.
 _USGS = {
     "00010": "Temp (C)", "00011": "Temp (F)", "00480": "Salinity", "90860": "Salinity", "00400": "pH",
     "00095": "SpCond (uS/cm)", "00300": "DO (mg/L)", "00301": "DO (%)", "00065": "Level (ft)",
-    "62620": "Level (ft)", "62619": "Level (ft)", "72279": "Level (ft)",
+    "62615": "Level (ft)", "62620": "Level (ft)", "62619": "Level (ft)", "72279": "Level (ft)",
 }  # fmt: skip
 STATION = re.compile(r"(station|site|location)(code|id|no|name|number)?")
 
@@ -74,8 +79,9 @@ def recognise(header: str, unit_row: str = "") -> Match | None:
         if (found := pattern.fullmatch(compact)) and (not stated or stated in CONVERSIONS[name.quantity]):
             unit = stated or found["unit"] or ("%" if compact.startswith("%") else "")
             if unit or not name.needs_unit:
-                # mg/L is what sondes measure; `% local` depends on a barometer setting.
-                return Match(name, unit, name.rank + (unit in ("%local", "mll", "umoll", "umolkg")))
+                # mg/L is what sondes measure; `% local` depends on a barometer setting; HOBO adjusts for salinity.
+                second_best = unit in ("%local", "mll", "umoll", "umolkg")
+                return Match(name, unit, name.rank + second_best - ("adj" in compact))
     return None
 
 

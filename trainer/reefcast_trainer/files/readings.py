@@ -73,13 +73,16 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Rea
     has_values = np.any([~np.isnan(series.values) for series in chosen], axis=0)
     times_s = _believable(times_s, has_values, cells[when.columns[0]], dropped)
 
+    timed = times_s[~np.isnan(local.seconds + times_s)]
+    if len(timed) > 3 and not (local.seconds % 86400 > 0).any() and len(np.unique(timed)) < len(timed) / 2:
+        raise UserError("its rows have a date but no time of day that can be read; name that column Time, as in 13:30")
     time_headers = " + ".join(table.headers[column] for column in when.columns)
     notes = [f"time: {time_headers} ({zone}{f'; dates are {local.date_order}' if local.date_order else ''})"]
     series = {(s.source.quantity, s.source.datum): s.values for s in chosen}
     for source, header, values in chosen:
         variable, unit = source.quantity, _SPELT.get(source.unit, source.unit)
         if variable in UNITS:
-            notes.append(f"{variable}: {header} ({unit or UNITS[variable]})")
+            notes.append(f"{variable}: {header} ({unit or 'no unit stated, so ' + UNITS[variable]})")
             continue
         temperature = series.get(("temperature", ""), np.full(len(values), np.nan))
         derive = practical_salinity if variable == "conductivity" else salinity_from_specific

@@ -17,12 +17,12 @@ from reefcast.errors import UserError
 from reefcast.units import CONVERSIONS, unit_key
 from reefcast.variables import Array
 
-TIME_NAME = re.compile(r"date|time|stamp|datum|zeit|fecha|hora|heure|\b(utc|gmt)\b|^#?(yy|yyyy|yr|year)$", re.I)
+TIME_NAME = re.compile(r"date|time|stamp|hh:mm|datum|zeit|fecha|hora|heure|\b(utc|gmt)\b|^#?(yy|yyyy|yr|year)$", re.I)
 DATE_LIKE = re.compile(r"(\w{3,9},? )?\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d{1,4}([ T,_]+(at )?\d{1,2}[:.]\d\d.{0,25})?")
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MOST_TITLE_LINES, _MOST_COLUMNS, _MOST_SECTIONS = 600, 2000, 500
-_UNIT_WORDS = {word for known in CONVERSIONS.values() for word in known} - {"1"} | {"utc", "mdy", "dmy"}
+_UNIT_WORDS = {word for known in CONVERSIONS.values() for word in known} - {"1"} | {"mdy", "dmy"}
 
 
 class Cells(NamedTuple):
@@ -121,12 +121,19 @@ def find_tables(name: str, text: str) -> Iterator[Table]:
         _, separator, header, first, rows = max(found, key=lambda place: place[0])
         headers = rows[header]
         headers = headers + [""] * _trailing_empty_cells(rows[first], len(headers))
-        units = next((row for row in rows[header + 1 : first] if _UNIT_WORDS & set(map(unit_key, row))), [])
+        units = next((row for row in rows[header + 1 : first] if _holds_units(row)), [])
+        if separator == " " and 0 < len(units) < len(headers):
+            units = _by_position(lines[header][0], lines[rows.index(units)][0])
         start = lines[first].start()
         end = _next_header(text, start, lines[header][0].strip(), separator)
         sample = [row for row in rows[first:] if _is_data(row)]
         units = units + [""] * (len(headers) - len(units))
-        yield Table(name, text[: lines[header].start()], headers, units, sample, separator, text[start:end])
+        title = text[: lines[header].start()]
+        above = {
+            name.lower(): unit for name, unit in re.findall(r"(?m)^(\w+)\W*\nUNIT: *([^,;\r\n]+)", title)
+        }  # Solinst
+        units = [unit or above.get(name.lower(), "") for name, unit in zip(headers, units)]
+        yield Table(name, title, headers, units, sample, separator, text[start:end])
         text = text[end:]
     raise UserError(f"{name} changes its header more than {_MOST_SECTIONS} times; split it into several files")
 
@@ -146,6 +153,17 @@ def _headers(
             lines_up = len(rows[first]) == len(row) or separator != " "
             has_time = any(TIME_NAME.search(cell) for cell in names)
             yield (lines_up, has_time, separator != " ", len(names)), separator, index, first, rows
+
+
+def _holds_units(row: list[str]) -> bool:
+    return any(key in _UNIT_WORDS or key.startswith(("utc", "gmt")) for key in map(unit_key, row))
+
+
+def _by_position(header: str, units: str) -> list[str]:
+    """With spaces for separators, a blank unit leaves no cell, so each name takes the unit that stands below it."""
+    below = list(re.finditer(r"\S+", units))
+    names = re.finditer(r"\S+", header)
+    return [next((u[0] for u in below if u.start() < name.end() and u.end() > name.start()), "") for name in names]
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -16,7 +16,8 @@ from reefcast_trainer.fit.windows import Windows, change_in_spreads
 from reefcast_trainer.progress import track
 
 _LAGS = WINDOW * COUNT
-_INPUTS = _LAGS + COUNT + 1 + TIDES_SIZE
+_INTERCEPT = _LAGS + COUNT
+_INPUTS = _INTERCEPT + 1 + TIDES_SIZE
 _SENSOR_LOSS = 0.04  # so that no variable's forecast leans on another sensor
 _PENALTIES = list(product((1e-4, 1e-3, 1e-2), (3e-3, 3e-2, 0.3, 3), (1e-4, 1e-2, 0.3)))  # own lags, others, clock
 
@@ -29,6 +30,7 @@ class Backbone(nn.Module):
 
     def __init__(self, train: Windows) -> None:
         super().__init__()
+        self._penalties: dict[int, Array] = {}
         values = np.ma.masked_invalid(train.values)
         usual = usual_spread(train)
         self.register_buffer("usual", torch.tensor(np.where(usual > 0, usual, 1), dtype=torch.float32))
@@ -70,16 +72,27 @@ class Backbone(nn.Module):
                 weight = 2 / (1 + size[kept, :, variable])  # stormy windows are noisier
                 yield variable, inputs[kept] * weight, targets[kept, :, variable] * weight
 
-    def solve(self, train: Array, validation: Array, days: float) -> None:
-        """Choose each variable's penalties on the validation moments."""
+    def choose_penalties(self, train: Array, validation: Array, days: float) -> None:
+        """For each variable, by the squared error that the validation moments imply."""
+        for variable in np.flatnonzero(train[:, _INTERCEPT, _INTERCEPT]).tolist():
+            gram, products = np.hsplit(validation[variable], [_INPUTS])
+            count = train[variable, _INTERCEPT, _INTERCEPT]
+            penalties = [count * _penalty(variable, *sizes, days) for sizes in _PENALTIES]
+            fits = (_ridge(train[variable], penalty) for penalty in penalties)
+            self._penalties[variable] = penalties[
+                np.argmin([(fit * (gram @ fit - 2 * products)).sum() for fit in fits])
+            ]
+
+    def solve(self, moments: Array) -> None:
         coefficients = np.zeros((_INPUTS, HORIZON, COUNT))
-        for variable in np.flatnonzero(train[:, _LAGS + COUNT, _LAGS + COUNT]).tolist():
-            gram, products = np.hsplit(train[variable], [_INPUTS])
-            held_gram, held_products = np.hsplit(validation[variable], [_INPUTS])
-            count = gram[_LAGS + COUNT, _LAGS + COUNT]
-            fits = [np.linalg.solve(gram + np.diag(count * _penalty(variable, *p, days)), products) for p in _PENALTIES]
-            coefficients[..., variable] = min(fits, key=lambda fit: (fit * (held_gram @ fit - 2 * held_products)).sum())
+        for variable, penalty in self._penalties.items():
+            coefficients[..., variable] = _ridge(moments[variable], penalty)
         self.coefficients = torch.tensor(coefficients.reshape(_INPUTS, -1), dtype=torch.float32)
+
+
+def _ridge(moments: Array, penalty: Array) -> Array:
+    gram, products = np.hsplit(moments, [_INPUTS])
+    return np.linalg.solve(gram + np.diag(penalty), products)
 
 
 def _penalty(variable: int, own: float, others: float, clock: float, days: float) -> Array:

@@ -1,6 +1,7 @@
 """The default recipe: a linear backbone, the forest on what it misses, and the GRU, blended per variable."""
 
 import copy
+import dataclasses
 
 import msgspec
 import numpy as np
@@ -57,20 +58,16 @@ class Blend(Graph):
 
 def fit_blend(recipe: Recipe, general: Network, train: Windows, validation: Windows, seed: int) -> Fitted:
     """Falls back to the general network unless the blend validates clearly better."""
-    days = len(train) / 24
-    # Validation covers days just after training, so it cannot show how one season's model fails in the next.
-    trust = min(days / 365, 1.0)
     validation = validation.thinned(_MOST_VALIDATION_WINDOWS)
-    network = copy.deepcopy(general)
-    steps, rate = round(recipe.gru.steps * trust), recipe.gru.learning_rate * trust
-    train_network(network, [train], msgspec.structs.replace(recipe.gru, steps=steps, learning_rate=rate), seed)
-    backbone = Backbone(train)
-    backbone.solve(backbone.moments(train, seed), backbone.moments(validation, seed), days)
+    network, backbone = _fine_tuned(recipe, general, train, seed), Backbone(train)
+    moments = backbone.moments(train, seed)
+    backbone.choose_penalties(moments, backbone.moments(validation, seed), days=len(train) / 24)
+    backbone.solve(moments)
     misses = _misses(backbone, train.thinned(_MOST_FOREST_WINDOWS)), _misses(backbone, validation)
     forest, settings = fit_forest(recipe, _column_variables(present(train.values)), *misses, seed)
     graph = Blend(network, backbone, *forest.readout()).eval()
     fitted = Fitted(graph, forest, settings)
-    shares = _shares(fitted, graph, validation, trust)
+    shares = _shares(fitted, graph, validation, _trust(train))
     graph.shares = torch.tensor(shares, dtype=torch.float32)
     fitted.weights = [{"linear": a, "forest": b, "gru": 1 - a} for a, b in shares.T.tolist()]
 
@@ -78,6 +75,27 @@ def fit_blend(recipe: Recipe, general: Network, train: Windows, validation: Wind
     site, anywhere = (errors_of(model.predict(validation).value, validation).ratio() for model in (fitted, fallback))
     luck = 0.05 / np.sqrt(len(validation) / 24)  # the gain that so few days could show by chance
     return fitted if site < anywhere * (1 - luck) else fallback
+
+
+def refitted(fitted: Fitted, recipe: Recipe, general: Network, everything: Windows, seed: int) -> Fitted:
+    """With every choice made, the backbone and the network learn from the validation period too: it is the newest."""
+    if not isinstance(graph := copy.deepcopy(fitted.graph), Blend):
+        return fitted
+    graph.network = _fine_tuned(recipe, general, everything, seed)
+    graph.backbone.solve(graph.backbone.moments(everything, seed))
+    return dataclasses.replace(fitted, graph=graph)
+
+
+def _trust(train: Windows) -> float:
+    """Validation covers the days just after training, so it cannot show how one season's model fails in the next."""
+    return min(len(train) / (365 * 24), 1.0)
+
+
+def _fine_tuned(recipe: Recipe, general: Network, train: Windows, seed: int) -> Network:
+    network = copy.deepcopy(general)
+    steps, rate = round(recipe.gru.steps * _trust(train)), recipe.gru.learning_rate * _trust(train)
+    train_network(network, [train], msgspec.structs.replace(recipe.gru, steps=steps, learning_rate=rate), seed)
+    return network
 
 
 def _column_variables(variables: list[int]) -> Array:

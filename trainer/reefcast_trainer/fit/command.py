@@ -20,7 +20,7 @@ def main(arguments: Namespace) -> None:
     )
     name = re.sub(r"[^\w.-]", "_", arguments.out.stem)
     training = train_site(name, record, recipe, arguments.position, arguments.seed)
-    assemble(arguments.out, *training, say=print)
+    assemble(arguments.out, *training[:4], say=print)
     report = arguments.out.with_name(f"{arguments.out.stem}.report.html")
     write_training_report(report, training, record.dropped)
     print(f"Wrote {arguments.out} and {report}\n\n{training.manifest.verdict}\n\n{variable_table(training.manifest)}")

@@ -12,13 +12,13 @@ from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
 from reefcast.variables import UNITS, VARIABLES, Array, Position, present
 from reefcast_trainer.files.record import Record
-from reefcast_trainer.fit.blend import fit_blend
+from reefcast_trainer.fit.blend import fit_blend, refitted
 from reefcast_trainer.fit.fitted import Errors, Fitted, errors_of
 from reefcast_trainer.fit.network import load_network
 from reefcast_trainer.fit.paper import fit_paper
 from reefcast_trainer.fit.recipe import Recipe
 from reefcast_trainer.fit.uncertainty import edges_and_paths, scaled_errors
-from reefcast_trainer.fit.windows import Windows, split
+from reefcast_trainer.fit.windows import Windows, split, windows_of
 
 TRAINING_SHARE = 0.85
 MOST_SCORED = 6000
@@ -30,6 +30,7 @@ class Training(NamedTuple):
     fitted: Fitted
     paths: Array
     validation: Windows
+    validated: Array  # its forecasts, made before the model had seen it
 
 
 def fit_site(recipe: Recipe, train: Windows, validation: Windows, seed: int) -> tuple[Fitted, Array]:
@@ -57,7 +58,9 @@ def train_site(name: str, record: Record, recipe: Recipe, position: Position | N
     train, validation = splits
     fitted, paths = fit_site(recipe, train, validation, seed)
     held = validation.thinned(MOST_SCORED)
-    errors = errors_of(fitted.predict(held).value, held)
+    validated = fitted.predict(held).value
+    errors = errors_of(validated, held)
+    fitted = refitted(fitted, recipe, load_network(GENERAL), windows_of(record, position).scorable(), seed)
     chosen: dict[str, Any] = msgspec.to_builtins(recipe)
     if fitted.forest:
         smoothing = np.asarray(fitted.forest.smoothing).tolist()
@@ -73,7 +76,7 @@ def train_site(name: str, record: Record, recipe: Recipe, position: Position | N
         verdict=_verdict(errors, fitted, len(train) / 24, len(validation) / 24),
         fitted_to_site=fitted.forest is not None,
     )
-    return Training(manifest, fitted, paths, held)
+    return Training(manifest, fitted, paths, held, validated)
 
 
 def describe_variables(values: Array, errors: Errors, fitted: Fitted) -> dict[str, Trained]:

@@ -108,6 +108,8 @@ def _with_neighbours(grid: pd.DataFrame, arguments: Namespace, column: str) -> p
 
 def apply(arguments: Namespace) -> None:
     out = arguments.out or Path("predictions.csv")
+    if arguments.apply.is_dir():
+        arguments.apply /= "model.json"
     check_destination(out, arguments.table, arguments.apply)
     try:
         model = msgspec.json.decode(arguments.apply.read_bytes(), type=models.Saved)
