@@ -73,7 +73,7 @@ def offline_for(table, days, folder, broker, bundle):
 
 def running(table, size, rig, broker, rival_mb):
     shutil.copytree(rig.config.state_folder, saved := rig.config.state_folder.with_name("saved"))
-    starts, peak_mb = [], 0
+    starts, peak_mb, resident_mb = [], 0, 0
     for attempt in range(5):
         shutil.rmtree(rig.config.state_folder)
         shutil.copytree(saved, rig.config.state_folder)
@@ -86,7 +86,9 @@ def running(table, size, rig, broker, rival_mb):
                     time.sleep(0.002)
                 starts.append(time.perf_counter() - began)
                 assert heard.of("forecast")[-1]["model"].startswith("site@")
-                peak_mb = max(peak_mb, sum(each.memory_info().rss for each in [daemon, *daemon.children()]) / 1e6)
+                both = [daemon, *daemon.children()]
+                resident_mb = max(resident_mb, sum(each.memory_info().rss for each in both) / 1e6)
+                peak_mb = max(peak_mb, together_mb(both))
                 if attempt == 4:
                     eventually(lambda daemon=daemon: not daemon.children())
                     before = busy_s(daemon)
@@ -96,6 +98,7 @@ def running(table, size, rig, broker, rival_mb):
                         "Daemon memory, idle", size, "MB", daemon.memory_info().rss / 1e6, rival_mb, most_share=0.75
                     )
     table.add("Daemon memory, with the worker", size, "MB", peak_mb, most=110)
+    table.add("Daemon memory, with the worker, as the sum of both RSS", size, "MB", resident_mb)
     table.add(
         "Start to first forecast",
         size,
@@ -112,6 +115,13 @@ def running(table, size, rig, broker, rival_mb):
     rig.clock.real_s_per_hour, before = 0.02, psutil.Process().io_counters().write_bytes
     rig.run(24 * 8)
     table.add("Storage writes", size, "MB a day", (psutil.Process().io_counters().write_bytes - before) / 8e6, most=5)
+
+
+def together_mb(processes):
+    """Resident memory, with the pages of a library that both map counted once."""
+    maps = [each for process in processes for each in process.memory_maps()]
+    libraries = {each.path: max(m.rss - m.anonymous for m in maps if m.path == each.path) for each in maps}
+    return (sum(each.anonymous for each in maps) + sum(libraries.values())) / 1e6
 
 
 def busy_s(daemon):

@@ -1,7 +1,6 @@
 """Seawater formulas. Temperatures are °C on ITS-90, salinities are practical."""
 
 import numpy as np
-from numpy.polynomial.polynomial import polyval
 
 from reefcast.variables import Array
 
@@ -28,13 +27,17 @@ def oxygen_solubility_mgl(temperature: Array | float, salinity: Array | float) -
     return solubility
 
 
+def _series(x: Array | float, coefficients: tuple[float, ...]) -> Array:
+    return np.asarray(np.polyval(coefficients[::-1], x))
+
+
 def practical_salinity(conductivity_mscm: Array | float, temperature: Array | float) -> Array:
     """PSS-78 at the surface, from actual conductivity. Below 2 it is within 0.02 of Hill's extension."""
     t = temperature * _TO_IPTS68
-    standard = polyval(t, (0.6766097, 2.00564e-2, 1.104259e-4, -6.9698e-7, 1.0031e-9))
+    standard = _series(t, (0.6766097, 2.00564e-2, 1.104259e-4, -6.9698e-7, 1.0031e-9))
     root = np.sqrt(np.maximum(conductivity_mscm, 0.0) / 42.914 / standard)
-    at_15 = polyval(root, (0.0080, -0.1692, 25.3851, 14.0941, -7.0261, 2.7081))
-    warming = polyval(root, (0.0005, -0.0056, -0.0066, -0.0375, 0.0636, -0.0144))
+    at_15 = _series(root, (0.0080, -0.1692, 25.3851, 14.0941, -7.0261, 2.7081))
+    warming = _series(root, (0.0005, -0.0056, -0.0066, -0.0375, 0.0636, -0.0144))
     salinity: Array = np.maximum(at_15 + (t - 15) / (1 + 0.0162 * (t - 15)) * warming, 0.0)
     return salinity
 

@@ -10,8 +10,9 @@ NAIVE_NAMES = ("last value", "24 h ago", "25 h ago")
 _LEADS = np.arange(1, HORIZON + 1)
 _SOURCE_HOURS = WINDOW - 1 + np.array([0 * _LEADS, _LEADS - 24, _LEADS - 25])
 _LEAST_HALF_BAND = np.array([0.5, 0.3, 1e-4, 0.1, 5, 0.4, 0.1])
-# With no validation errors to draw on, a path is a steady offset, spread as a normal 90 % band implies.
-NAIVE_PATHS = np.sort(np.random.default_rng(0).normal(0, 1 / 1.645, 100))[:, None, None]
+# With no validation errors to draw on, a path is a steady offset, spread logistically over the 90 % band.
+_LEVELS = np.arange(0.005, 1, 0.01)[:, None, None]
+NAIVE_PATHS = np.log(_LEVELS / (1 - _LEVELS)) / np.log(0.95 / 0.05)
 
 
 def naive_forecasts(windows: Array) -> Array:
