@@ -193,9 +193,8 @@ def ablation():
     errors = {}
     for label, change in changes.items():
         forest = forest_from(changed(base, *change), np.tile(contest.variables, WINDOW), True, 0).fit(*train)
-        for name, strengths in {label: base.smoothing} | (
-            {} if errors else {"no smoothing": [0], "full smoothing": [1]}
-        ).items():
+        smoothings = {label: base.smoothing} | ({} if errors else {"no smoothing": [0], "full smoothing": [1]})
+        for name, strengths in smoothings.items():
             choose_smoothing(forest, strengths, validation)
             errors[name] = [
                 np.log(rmse(forest.predict(rows) - truth, (0, 1))[measured]).mean()

@@ -104,7 +104,7 @@ def one_row(table, forest, rows, work):
         others = {
             "ONNX Runtime": lambda row, session=session: session.run(None, {"rows": row}),
             "GTIL": lambda row, model=model: treelite.gtil.predict(model, row, nthread=1),
-            "stock tl2cgen on 4 trees": lambda row: stock.predict(tl2cgen.DMatrix(row, dtype="float64")),
+            "stock tl2cgen on 4 trees": lambda row: stock.predict(tl2cgen.DMatrix(row.astype(float))),
         }
         best, name = min((per_call_us(call, rows[:, None]), name) for name, call in others.items())
         table.add(
