@@ -91,8 +91,6 @@ def hindcast(table, size, record, forests, standard, work):
 
 def one_row(table, forest, rows, work):
     trees, padded = forest.estimators_, np.pad(rows, ((0, 0), (0, ROW_SIZE - rows.shape[1])))
-    forest.estimators_, forest.n_estimators = trees[:4], 4
-    stock, _ = rivals.stock_tl2cgen(forest, work / "stock.so")  # a slice, so a lower bound on its time
     for count in (15, 150):
         forest.estimators_, forest.n_estimators = trees[:count], count
         (folder := work / f"c{count}").mkdir()
@@ -101,10 +99,11 @@ def one_row(table, forest, rows, work):
         predict = load_forest(io.BytesIO(toolchain.build_library(folder, THIS_PLATFORM)), leaves, leaves.shape[1])
         np.testing.assert_allclose(predict(padded), forest.predict(rows), atol=1e-4)
         session, model = onnx_session(rivals.as_onnx(forest)), treelite.sklearn.import_model(forest)
+        stock, _ = rivals.stock_tl2cgen(forest, folder / "stock.so")
         others = {
             "ONNX Runtime": lambda row, session=session: session.run(None, {"rows": row}),
             "GTIL": lambda row, model=model: treelite.gtil.predict(model, row, nthread=1),
-            "stock tl2cgen on 4 trees": lambda row: stock.predict(tl2cgen.DMatrix(row.astype(float))),
+            "stock tl2cgen": lambda row, stock=stock: stock.predict(tl2cgen.DMatrix(row.astype(float))),
         }
         best, name = min((per_call_us(call, rows[:, None]), name) for name, call in others.items())
         table.add(

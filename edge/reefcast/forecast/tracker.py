@@ -34,8 +34,8 @@ class Tracker:
         self.scores[:-1] += ((due[:, 2:] - observed) ** 2).sum(axis=0, where=scored[:, None])
         self.scores[-1] += scored.sum(axis=0)
 
-    def issue(self, hour: int, prediction: Prediction, naive: Array) -> Prediction:
-        """The prediction with its band adapted."""
+    def issue(self, hour: int, prediction: Prediction, naive: Array | float = np.nan) -> Prediction:
+        """The prediction with its band adapted. Only `skill` needs the naive forecasts."""
         stretch = np.exp(self.log_stretch)
         adapted = Prediction(prediction.value, prediction.below * stretch, prediction.above * stretch)
         slot = self.issued[hour % HORIZON]

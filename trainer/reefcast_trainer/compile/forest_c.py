@@ -6,6 +6,7 @@ yields only its leaf's row in a table, which a short generated loop gathers and 
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,20 +21,21 @@ from reefcast_trainer.fit.forest import OptimizedForest, Tree
 _LEAVES_PER_FILE = 12_000
 _LESS_OR_EQUAL = 3  # treelite's operator code
 
+# tl2cgen tests each value for its own missing mark before comparing it. A NaN fails any comparison, so one test
+# does for both, which halves the branches to compile and to run.
+_TWO_TESTS = {
+    r"!\(data\[\d+\]\.missing != -1\) \|\| \((\S+) <= ": r"!(\1 > ",
+    r"\(data\[\d+\]\.missing != -1\) && ": "",
+}
 _GATHER = """#include "header.h"
 
-enum {{ ROW = {row}, COLUMNS = {columns}, FORESTS = {forests}, TREES = {trees}, WIDTH = {width} }};
+enum {{ ROW = {row}, FORESTS = {forests}, TREES = {trees}, WIDTH = {width} }};
 
 __attribute__((visibility("default")))
 void forest_predict(const float* rows, int count, const float* restrict table, float* restrict out) {{
   for (int i = 0; i < count; ++i, rows += ROW) {{
-    union Entry data[COLUMNS];
     float leaf[FORESTS * TREES] = {{0}};
-    for (int c = 0; c < COLUMNS; ++c) {{
-      union Entry entry = {{.fvalue = rows[c]}};
-      data[c].missing = rows[c] == rows[c] ? entry.missing : -1;
-    }}
-    predict(data, 1, leaf);
+    predict((union Entry*)rows, 1, leaf);
     for (int f = 0; f < FORESTS; ++f, out += WIDTH)
       for (int t = 0; t < TREES; ++t) {{
         const float* vector = table + (size_t)leaf[f * TREES + t] * WIDTH;
@@ -114,5 +116,10 @@ def write_c(forest: OptimizedForest, folder: Path) -> None:
     trees = forest.trees_
     leaves = sum(len(tree.leaves) for tree in trees)
     generate_c(routing_model(trees, forest.n_features_in_), folder, min(len(trees), 1 + leaves // _LEAVES_PER_FILE))
+    for source in folder.glob("tu*.c"):
+        text = source.read_text()
+        for two_tests, one_test in _TWO_TESTS.items():
+            text = re.sub(two_tests, one_test, text)
+        source.write_text(text)
     sizes = {"forests": len(trees) // forest.trees, "trees": forest.trees, "width": trees[0].leaves.shape[1]}
-    (folder / "gather.c").write_text(_GATHER.format(row=ROW_SIZE, columns=forest.n_features_in_, **sizes))
+    (folder / "gather.c").write_text(_GATHER.format(row=ROW_SIZE, **sizes))

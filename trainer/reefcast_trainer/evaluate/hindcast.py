@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,6 @@ from reefcast.errors import UserError
 from reefcast.forecast.features import SHORTEST_HISTORY
 from reefcast.forecast.installed import locate
 from reefcast.forecast.model import Model
-from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import DECIMALS, Prediction
 from reefcast.forecast.tracker import Tracker
 from reefcast.plain_csv import hour_labels
@@ -32,13 +32,10 @@ def replay(predict: Callable[[Windows], Prediction], windows: Windows) -> Iterat
     """Forecasts in batches, with bands adapted hour by hour as on the buoy."""
     tracker = Tracker()
     for batch in track(windows.batches(), "Forecasting"):
-        past = batch.past()
-        prediction, naive = predict(batch), naive_forecasts(past)
+        prediction, observed = predict(batch), batch.values[batch.origins]
         for index, hour in enumerate(batch.issued().tolist()):
-            tracker.settle(hour, past[index, -1])
-            _, prediction.below[index], prediction.above[index] = tracker.issue(
-                hour, prediction.one(index), naive[index]
-            )
+            tracker.settle(hour, observed[index])
+            _, prediction.below[index], prediction.above[index] = tracker.issue(hour, prediction.one(index))
         yield batch, prediction
 
 
@@ -61,11 +58,18 @@ def main(arguments: Namespace) -> None:
     model.self_test()
     windows = windows_of(read_files(arguments).checked(), arguments.position)
     count, options = 0, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    with replacing(arguments.out) as draft, draft.open("wb") as file:
+    with replacing(arguments.out) as draft, draft.open("wb") as file, ThreadPoolExecutor(1) as writer:
+
+        def write(issued: Array, prediction: Prediction) -> None:
+            pyarrow.csv.write_csv(_rows(issued, prediction), file, options)
+
         file.write(_HEADER)
+        writes = []
         for batch, prediction in replay(predictor(model), windows):
-            pyarrow.csv.write_csv(_rows(batch.issued(), prediction), file, options)
+            writes.append(writer.submit(write, batch.issued(), prediction))  # while the next batch is forecast
             count += int((~np.isnan(prediction.value)).any(axis=(1, 2)).sum())
+        for written in writes:
+            written.result()
         if not count:
             raise UserError(f"nothing to forecast: a variable needs {SHORTEST_HISTORY} hourly values within 48 hours")
     print(f"Wrote {count} forecasts by {model.manifest.label} to {arguments.out}")
