@@ -43,10 +43,7 @@ timed(forest_c, "write_c", times)
 timed(toolchain, "build_library", times)
 with tempfile.TemporaryDirectory() as name:
     assemble(Path(name, "paper.reef"), *training[:4], say=print)
-    ours, children = (
-        resource.getrusage(who).ru_maxrss / 2**20 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    print(f"peak memory: {ours:.2f} GB, and {children:.2f} GB for the largest child")
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
     print(f"bundle: {Path(name, 'paper.reef').stat().st_size / 1e6:.0f} MB; loads and passes its self-test in", end=" ")
     print(f"{seconds(lambda: Model(Path(name, 'paper.reef')).self_test()):.1f} s")
 

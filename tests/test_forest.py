@@ -117,6 +117,7 @@ def test_field_report_19_rows_on_thresholds_and_nan_take_the_fitted_branch(tmp_p
     rows = RNG.normal(size=(600, ROW_SIZE)).astype(np.float32)
     forest = grown(RNG.normal(size=(600, 3, 2)), rows, extra_trees=True)
     table = forest_c.leaf_table(forest)
+    monkeypatch.setattr(forest_c, "_LEAVES_PER_FILE", 100)
 
     def built(platform_name=THIS_PLATFORM):
         forest_c.write_c(forest, tmp_path)

@@ -61,11 +61,11 @@ def test_a_bad_recipe_names_its_key(tmp_path):
 def test_the_bundle_is_whole_and_holds_no_pickle(site_bundle):
     manifest, names = Bundle(site_bundle).manifest, zipfile.ZipFile(site_bundle).namelist()
     assert (
-        {"linux-aarch64/forest.so", "network.onnx", "c/main.c", "c/gather.c"}
+        {"linux-aarch64/forest.so", "network.onnx", "c/trees0.c", "c/gather.c"}
         <= set(names)
         == {"manifest.json", *manifest.sha256}
     )
-    assert {name.rsplit(".")[-1] for name in names} == {"json", "so", "onnx", "npy", "c", "h"}
+    assert {name.rsplit(".")[-1] for name in names} == {"json", "so", "onnx", "npy", "c"}
     assert (
         list(manifest.variables) == list(VARIABLES)
         and manifest.position == POSITION

@@ -58,7 +58,7 @@ def assemble(
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             forest_c.write_c(fitted.forest, folder)
-            parts |= {f"c/{source.name}": source.read_bytes() for source in sorted(folder.glob("*.[ch]"))}
+            parts |= {f"c/{source.name}": source.read_bytes() for source in sorted(folder.glob("*.c"))}
             libraries = toolchain.build_libraries(folder)
         worst = verify.verify_forest(fitted.forest, libraries[bundle.THIS_PLATFORM], table, features.rows)
         say(f"The compiled forest ({len(table):,} leaves) matches within {worst:.0e}, rows on thresholds included")

@@ -7,6 +7,9 @@ yields only its leaf's row in a table, which a short generated loop gathers and 
 import contextlib
 import os
 import re
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -21,24 +24,29 @@ from reefcast_trainer.fit.forest import OptimizedForest, Tree
 _LEAVES_PER_FILE = 12_000
 _LESS_OR_EQUAL = 3  # treelite's operator code
 
-# tl2cgen tests each value for its own missing mark before comparing it. A NaN fails any comparison, so one test
-# does for both, which halves the branches to compile and to run.
-_TWO_TESTS = {
+_ENTRY = "union Entry { float fvalue; };"
+# Edits to tl2cgen's output that together halve the time to compile it. `verify` checks the result.
+_EDITS = {
+    r"\n +": "\n",
+    # A NaN fails any comparison, so it needs no test of its own.
     r"!\(data\[\d+\]\.missing != -1\) \|\| \((\S+) <= ": r"!(\1 > ",
     r"\(data\[\d+\]\.missing != -1\) && ": "",
+    # A leaf's value is a row number.
+    r"float\* result": "int* result",
+    r"\+=": "=",
+    r'#include "header.h"': _ENTRY,
 }
-_GATHER = """#include "header.h"
-
+_GATHER = """{entry}
+{declarations}
 enum {{ ROW = {row}, FORESTS = {forests}, TREES = {trees}, WIDTH = {width} }};
 
 __attribute__((visibility("default")))
 void forest_predict(const float* rows, int count, const float* restrict table, float* restrict out) {{
   for (int i = 0; i < count; ++i, rows += ROW) {{
-    float leaf[FORESTS * TREES] = {{0}};
-    predict((union Entry*)rows, 1, leaf);
-    for (int f = 0; f < FORESTS; ++f, out += WIDTH)
+    int leaf[FORESTS * TREES];
+{calls}    for (int f = 0; f < FORESTS; ++f, out += WIDTH)
       for (int t = 0; t < TREES; ++t) {{
-        const float* vector = table + (size_t)leaf[f * TREES + t] * WIDTH;
+        const float* vector = table + (long)leaf[f * TREES + t] * WIDTH;
         for (int k = 0; k < WIDTH; ++k) out[k] += vector[k];
       }}
   }}
@@ -56,7 +64,7 @@ def round_down(thresholds: Array) -> Array:
     return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
-def routing_model(trees: list[Tree], columns: int) -> treelite.Model:
+def routing_model(trees: list[Tree], columns: int, first_row: int) -> treelite.Model:
     count = len(trees)
     builder = ModelBuilder(
         threshold_type="float32",
@@ -72,7 +80,7 @@ def routing_model(trees: list[Tree], columns: int) -> treelite.Model:
         builder.leaf(0.0)
         builder.end_node()
         builder.end_tree()
-    model, first_row = builder.commit(), 0
+    model = builder.commit()
     for index, tree in enumerate(trees):
         nodes, accessor = tree.nodes, model.get_tree_accessor(index)
         splits = nodes.children_left >= 0
@@ -100,26 +108,44 @@ def routing_model(trees: list[Tree], columns: int) -> treelite.Model:
     return model
 
 
-def generate_c(model: treelite.Model, folder: Path, files: int) -> None:
-    # tl2cgen 1.0 carries an older treelite and says so on every call; `verify` checks the result instead.
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """tl2cgen 1.0 carries an older treelite, and says so from C++ on every call."""
     standard_error = os.dup(2)
     with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
         os.dup2(nowhere.fileno(), 2)
         try:
-            tl2cgen.generate_c_code(model, folder, {"parallel_comp": files})
+            yield
         finally:
             os.dup2(standard_error, 2)
             os.close(standard_error)
 
 
 def write_c(forest: OptimizedForest, folder: Path) -> None:
+    """A few trees at a time, since tl2cgen would need gigabytes to hold the paper's forests whole."""
     trees = forest.trees_
-    leaves = sum(len(tree.leaves) for tree in trees)
-    generate_c(routing_model(trees, forest.n_features_in_), folder, min(len(trees), 1 + leaves // _LEAVES_PER_FILE))
-    for source in folder.glob("tu*.c"):
-        text = source.read_text()
-        for two_tests, one_test in _TWO_TESTS.items():
-            text = re.sub(two_tests, one_test, text)
-        source.write_text(text)
-    sizes = {"forests": len(trees) // forest.trees, "trees": forest.trees, "width": trees[0].leaves.shape[1]}
-    (folder / "gather.c").write_text(_GATHER.format(row=ROW_SIZE, **sizes))
+    first_rows = np.cumsum([0, *(len(tree.leaves) for tree in trees)])
+    per_file = max(1, _LEAVES_PER_FILE * len(trees) // int(first_rows[-1]))
+    starts = range(0, len(trees), per_file)
+
+    def write_trees(start: int) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            model = routing_model(trees[start : start + per_file], forest.n_features_in_, first_rows[start])
+            tl2cgen.generate_c_code(model, scratch, {"parallel_comp": 1})
+            text = Path(scratch, "tu0.c").read_text().replace("predict_unit0", f"route{start}")
+        for pattern, replacement in _EDITS.items():
+            text = re.sub(pattern, replacement, text)
+        (folder / f"trees{start}.c").write_text(text)
+
+    with _silenced(), ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        list(pool.map(write_trees, starts))
+    gather = _GATHER.format(
+        entry=_ENTRY,
+        declarations="".join(f"void route{start}(union Entry*, int*);\n" for start in starts),
+        calls="".join(f"    route{start}((union Entry*)rows, leaf + {start});\n" for start in starts),
+        row=ROW_SIZE,
+        forests=len(trees) // forest.trees,
+        trees=forest.trees,
+        width=trees[0].leaves.shape[1],
+    )
+    (folder / "gather.c").write_text(gather)

@@ -13,7 +13,8 @@ from reefcast_trainer.progress import track
 
 _ZIG = [sys.executable, "-m", "ziglang", "cc", "-fno-sanitize=undefined"]
 # Plain ARMv8.0 and 64 KiB alignment run on every 64-bit Pi, the Pi 5's 16 KiB pages included.
-_FOR_BUOY = [*_ZIG, "-target", "aarch64-linux-gnu.2.28", "-mcpu=generic"]
+# The older instruction selector takes half the time.
+_FOR_BUOY = [*_ZIG, "-target", "aarch64-linux-gnu.2.28", "-mcpu=generic", "-fno-global-isel"]
 
 
 def compiler(platform_name: str) -> list[str]:
@@ -28,7 +29,7 @@ def build_library(folder: Path, platform_name: str) -> bytes:
 
     def to_object(source: Path) -> str:
         # Optimizing the trees takes twelve times as long, and gains a fifth of a few microseconds.
-        level = "-O0" if source.name.startswith("tu") else "-O3"
+        level = "-O0" if source.name.startswith("trees") else "-O3"
         _run([*command, level, "-c", source.name, "-o", f"{source.stem}.o"], folder)
         return f"{source.stem}.o"
 
