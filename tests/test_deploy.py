@@ -259,7 +259,7 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(source, wheels, tm
         [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"],
         tmp_path / "venv/bin/reefcast",
     )
-    where = next(wheels.glob("reefcast-*.whl")).as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    where = next(wheels.glob("reefcast-*.whl")).as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     pip_install = [*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"]
     run(*pip_install, f"reefcast @ {where}")
     installed = {line.split("==")[0].lower() for line in run(*pip, "list", "--format=freeze").split()}
