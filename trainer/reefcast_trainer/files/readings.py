@@ -82,6 +82,7 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Rea
     for source, header, values in chosen:
         variable, unit = source.quantity, _SPELT.get(source.unit, source.unit)
         if variable in UNITS:
+            unit = unit or UNITS[variable] * (header == variable or variable == "ph")  # the plain CSV's are implied
             notes.append(f"{variable}: {header} ({unit or 'no unit stated, so ' + UNITS[variable]})")
             continue
         temperature = series.get(("temperature", ""), np.full(len(values), np.nan))
