@@ -69,9 +69,11 @@ def test_probe_shows_bytes_and_values_or_says_what_to_mend(tmp_path, broker):
     path = tmp_path / "reefcast.toml"
     text = path.read_text().replace("/dev/serial/by-id/YOUR-ADAPTER", "sonde")
     path.write_text(text.replace("[mqtt]", f"[mqtt]\nport = {broker.port}"))
-    with process([*REEFCAST, "simulate", "line"], cwd=tmp_path, stdout=subprocess.DEVNULL):
+    with process([*REEFCAST, "simulate", "line"], cwd=tmp_path, stdout=subprocess.DEVNULL) as simulator:
         eventually((tmp_path / "sonde").exists)
         said = reefcast("probe", cwd=tmp_path)
+        simulator.terminate()  # a kill would leave its link pointing at a terminal that another test may get
+        simulator.wait()
     assert all(words in said for words in (r"'\rTS\r'", "received", "salinity", "derived", "accepted a test message"))
     broker.__exit__()
     problems = reefcast("probe", cwd=tmp_path, ok=False)
