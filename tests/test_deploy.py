@@ -124,7 +124,7 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
         (forecast,) = {f["id"]: f for f in heard.of("forecast") if f["issued_at"] == "2026-07-12T00:00:00Z"}.values()
         assert_as_on_the_workstation(forecast, site_bundle)
         assert forecast["history"]["ph"]["value"] == rig.values[1:49, 6].tolist()
-        committed = set(re.findall(r"COMMITTED (\w+)", console))
+        committed = set(re.findall(r"COMMITTED (\w{24})", console))
         assert committed - delivered(), "the test needs readings that only the disk has"
         with boot(tmp_path / "second.log", (START + 49) * 3600):
             eventually(lambda: committed <= delivered(), 400)
