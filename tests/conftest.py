@@ -4,10 +4,13 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import fcntl
+import subprocess
 
 import pytest
+from farm import Farm
 from hypothesis import settings
-from support import Mosquitto, Rig, Subscriber, reefcast
+from playwright.sync_api import sync_playwright
+from support import ROOT, Mosquitto, Phone, Rig, Subscriber, reefcast, tool, unavailable
 
 from reefcast.plain_csv import write_plain_csv
 from reefcast_trainer.synthetic import synthetic_record
@@ -31,6 +34,19 @@ def heard(broker):
 @pytest.fixture
 def rig(tmp_path, broker):
     return Rig(tmp_path, broker.mqtt)
+
+
+@pytest.fixture
+def phone():
+    with Phone() as phone:
+        yield phone
+
+
+@pytest.fixture(scope="module")
+def browser():
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
 
 
 @pytest.fixture(scope="session")
@@ -62,3 +78,27 @@ def site_bundle(made_once):
         )
 
     return made_once("site", train) / "site.reef"
+
+
+@pytest.fixture
+def farm(tmp_path, broker, phone):
+    farm = Farm(tmp_path, broker, phone)
+    farm.start_watch()
+    yield farm
+    farm.stop_watch()
+
+
+@pytest.fixture(scope="session")
+def released(made_once):
+    """The environment in which Python imports release 0.1."""
+
+    def unpack(folder):
+        archive = subprocess.run(["git", "archive", "4c6653c"], cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            unavailable("the history of the repository is not here")
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+        (folder / "edge/reefcast_models").symlink_to("../models")
+        (folder / "edge/reefcast_examples").symlink_to("../deploy/examples")
+
+    folder = made_once("released", unpack)
+    return os.environ | {"PYTHONPATH": os.pathsep.join(str(folder / part) for part in ("edge", "shore", "trainer"))}

@@ -20,6 +20,7 @@ from reefcast.config import load_config
 from reefcast.daemon.loop import Daemon
 from reefcast.simulator.clock import FastClock
 
+CRASH_HOURS = 2
 NOW, BOOTED, ERROR, TRUSTED, GATE = range(5)
 
 
@@ -45,7 +46,7 @@ class SharedClock(FastClock):
 
 def soak(folder, days, kills):
     import psutil
-    from support import REEFCAST, START, Mosquitto, Rig, Subscriber, eventually, process
+    from support import REEFCAST, START, Mosquitto, Phone, Rig, Subscriber, eventually, process
     from test_models import variant
 
     rng, hours, counts = random.Random(0), 24 * days, Counter()
@@ -58,6 +59,8 @@ def soak(folder, days, kills):
     starts = rng.sample(range(0, calm - 30, 30), max(4, days // 9))
     for hour, kind in zip(starts, cycle(["unplug", "offline boot", "wrong clock", "install"])):
         faults += [(hour, kind), (hour + rng.randrange(8, 28), f"mend {kind}")]
+    crashes = crash_hours(faults, outage, calm)
+    faults += [(hour + CRASH_HOURS - 1, "crash") for hour in crashes]
     faults += [(hour, "measure") for hour in range(calm + 24, hours, 24)]
 
     broker = Mosquitto(
@@ -67,6 +70,16 @@ def soak(folder, days, kills):
     rig, shared = Rig(folder, broker.mqtt, hours + 2), np.memmap(folder / "clock", float, "w+", shape=5)
     shared[:] = START * 3600, START * 3600, 0, 1, 0
     rig.clock, bundle, sizes = SharedClock(folder / "clock"), variant(folder / "site.reef"), []
+
+    rig.set(sample_faster_in_low_oxygen=True)
+    rig.config_file.write_text(config_text(rig.config))
+    rig.values[:, OXYGEN] += np.maximum(3 - rig.values[:, [DO_MGL]], 0) * [14, 1]  # so that each alarm is a crash's
+    depths = {hour: round(0.3 + number / 100, 2) for number, hour in enumerate(crashes)}  # which tell them apart
+    for hour, mgl in depths.items():
+        rig.values[hour : hour + CRASH_HOURS, OXYGEN] = 14 * mgl, mgl
+
+    def told_of(hour):
+        return [n for n in phone.notices if "below 2" in n.text and f" {depths[hour]:g} mg/L at" in n.text]
 
     def start():
         return subprocess.Popen(
@@ -78,9 +91,25 @@ def soak(folder, days, kills):
         stack.enter_context(broker)
         stack.enter_context(rig.sonde)
         ledger = stack.enter_context(Subscriber(broker.port, client_id="ledger"))
+        phone = stack.enter_context(Phone())
+        phone.now_s = lambda: float(shared[NOW])
+        shore = WatchConfig(state=str(folder / "shore"), port=0, mqtt=broker.mqtt, webhook=Webhook(url=phone.url))
+        _, subscriber = stack.enter_context(watching(shore, phone.now_s))
+        eventually(subscriber.is_listening)
         daemon = start()
         stack.callback(lambda: daemon.kill())
         for hour, fault in sorted(faults):
+            if fault == "crash":
+                # The clock stops at each quarter of an hour, so that real seconds do not count as simulated days.
+                first = hour - CRASH_HOURS + 1
+                for gate_s in range((START + first) * 3600 - 1800, (START + hour) * 3600 + 1, 900):
+                    if told_of(first) or outage[0] <= hour <= outage[1]:
+                        break
+                    shared[GATE] = gate_s
+                    eventually(lambda gate_s=gate_s: shared[NOW] > gate_s)
+                    with suppress(AssertionError):
+                        eventually(lambda first=first: told_of(first), 3 if shared[NOW] < gate_s + 60 else 0)
+                continue
             shared[GATE] = (START + hour + 3 * (fault == "kill")) * 3600
             while shared[NOW] < (START + hour) * 3600:
                 assert daemon.poll() is None, (folder / "log").read_text()[-2000:]

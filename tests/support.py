@@ -1,15 +1,21 @@
 """Real things for tests to use: a Mosquitto, an independent subscriber and a daemon in synthetic water."""
 
+import http.client
 import json
 import os
+import resource
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import msgspec
 import numpy as np
@@ -51,11 +57,11 @@ def reefcast(*arguments, ok=True, **options):
     return done.stdout if ok else done.stderr
 
 
-def eventually(condition, timeout_s=60):
+def eventually(condition, timeout_s=60, step_s=0.02):
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(step_s)
     return result
 
 
@@ -127,6 +133,79 @@ class Subscriber:
         self.client.loop_stop()
 
 
+class Posted(NamedTuple):
+    title: str
+    priority: str
+    text: str
+    at_s: float
+
+
+class Phone:
+    """A webhook. `answer` gives the status for each notice; or None, for a reply that drips and never ends."""
+
+    def __init__(self):
+        self.notices, self.heartbeats = [], 0
+        self.answer, self.now_s = lambda notice: 200, time.time
+        phone = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                phone.heartbeats += 1
+                self.send_response(200)
+                self.end_headers()
+
+            def do_POST(self):
+                text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+                notice = Posted(self.headers["Title"], self.headers["Priority"], text, phone.now_s())
+                status = phone.answer(notice)
+                if status is None:
+                    with suppress(OSError):
+                        for _ in range(600):
+                            self.wfile.write(b"H")
+                            time.sleep(0.1)
+                    return
+                if status == 200:
+                    phone.notices.append(notice)
+                self.send_response(status)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}/topic"
+
+    def titled(self, words):
+        return [notice for notice in self.notices if words in notice.title]
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+def get(address, path, **headers):
+    with closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection:
+        connection.request("GET", path, headers=headers)
+        response = connection.getresponse()
+        return json.load(response) if response.status == 200 else response.status
+
+
+@contextmanager
+def no_room():
+    """The kernel refuses every write to a file, as it does on a full disk."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 class Rig:
     """The real daemon, in this process, with a virtual sonde and a fast clock. Change `values` to change the water."""
 
@@ -183,13 +262,14 @@ def config_text(config, **instrument):
         "settle_s": 0,
     } | instrument
     top = {"buoy": config.buoy, "state": config.state, "position": config.position, "rtc": config.rtc}
+    top["sample_faster_in_low_oxygen"] = config.sample_faster_in_low_oxygen
     tables = {"": top, "[mqtt]": {"host": config.mqtt.host, "port": config.mqtt.port}, "[[instrument]]": keys}
     return "".join(
         f"{name}\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in table.items()) for name, table in tables.items()
     )
 
 
-def publish_fleet(heard, count):
+def publish_fleet(heard, count, alarms=True):
     """Retain copies of a real buoy's last messages under `count` names. One in a hundred is in alarm."""
     eventually(lambda: heard.of("forecast") and heard.of("health")[-1]["outlook"])
     last = {kind: heard.of(kind)[-1] for kind in ("observation", "forecast", "alert", "health")}
@@ -204,7 +284,9 @@ def publish_fleet(heard, count):
     for number in range(count):
         name = f"buoy{number}"
         for kind, message in last.items():
-            changes = {"buoy": name} | ({"active": [alarm]} if kind == "alert" and number % 100 == 99 else {})
+            changes = {"buoy": name}
+            if alarms and kind in ("alert", "health") and number % 100 == 99:
+                changes["active"] = [alarm]
             heard.client.publish(f"reefcast/{name}/{kind}", json.dumps(message | changes), qos=1, retain=True)
         sent = heard.client.publish(f"reefcast/{name}/status", "online", qos=1, retain=True)
     sent.wait_for_publish(120)

@@ -4,9 +4,12 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 import pytest
-from support import SHARED, eventually, needs_shared
+from hypothesis import given
+from hypothesis import strategies as st
+from replay import AlertReplay, accepted_record, alarm_spells, share_of_hypoxic_days
+from support import SHARED, START, eventually, needs_shared
 
-from reefcast.alerts import board, coral
+from reefcast.alerts import coral
 from reefcast.alerts.rules import rules_from
 from reefcast.config import Alerts
 from reefcast.sensors.settings import Line
@@ -19,12 +22,13 @@ nan = np.nan
 RULES = {rule.name: rule for rule in rules_from(["eastern_oyster", "pacific_oyster", "hatchery", "coral"], [], [])}
 
 
-def active_by_hour(name, **series):
-    alerts, states = board.Board(), []
-    for hour in range(len(next(iter(series.values())))):
-        known = {variable: np.array([nan] * 48 + values[: hour + 1]) for variable, values in series.items()}
-        alerts.apply(board.observed([RULES[name]], known, hour_moment(hour)))
-        states.append(int(name in alerts.active))
+def active_by_reading(name, minutes=60, **series):
+    """Through the buoy's checks and rules, with each value repeated if a second sample is asked for."""
+    sonde = Line(port="x", columns=list(series))
+    buoy, states = AlertReplay(sonde, [RULES[name]], 60 * minutes), []
+    for index, values in enumerate(zip(*series.values())):
+        buoy.sample(START * 3600 + 60 * minutes * index, dict(zip(series, values)))
+        states.append(int(name in buoy.board.active))
     return states
 
 
@@ -38,23 +42,29 @@ def story(heard, name, reports):
     return [since for since, _ in groupby(sinces)]
 
 
-def test_hysteresis_and_missing_data_keep_an_alert_up():
-    assert active_by_hour("low_oxygen", do_mgl=[5, 3.9, 4.2, nan, nan, 4.4, 4.6, 4.2]) == [
-        0,
-        1,
-        1,
-        1,
-        1,
-        1,
-        0,
-        0,
-    ]
+def test_hysteresis_and_missing_data_keep_an_alert_up_until_a_lasting_recovery():
+    oxygen = [5, 3.9, 4.2, nan, nan, 4.4, 4.6, 4.2, 4.6, 4.7, 4.2]
+    assert active_by_reading("low_oxygen", do_mgl=oxygen) == [0] + [1] * 8 + [0, 0]
+    assert active_by_reading("hypoxia", 15, do_mgl=[1] + [3] * 5 + [1] + [3] * 6) == [1] * 12 + [0]
 
 
 def test_combined_conditions_must_hold_together_for_the_duration():
-    salinity, temperature = [4] * 3 + [9] + [4] * 10, [26] * 11 + [nan, 24.5, 23]
-    assert active_by_hour("warm_and_fresh", salinity=salinity, temperature=temperature) == [0] * 9 + [1] * 4 + [0]
-    assert not any(active_by_hour("warm_and_fresh", salinity=[4] * 9, temperature=[20] * 9))
+    salinity, temperature = [4] * 3 + [9] + [4] * 11, [26] * 11 + [nan, 24.5, 23, 23]
+    assert active_by_reading("warm_and_fresh", salinity=salinity, temperature=temperature) == [0] * 9 + [1] * 5 + [0]
+    assert not any(active_by_reading("warm_and_fresh", salinity=[4] * 9, temperature=[20] * 9))
+
+
+def test_a_rule_of_hours_takes_as_long_with_faster_sampling():
+    assert active_by_reading("low_ph", 5, ph=[7.5] * 23 + [7.9] + [7.5] * 24) == [0] * 47 + [1]
+
+
+@given(st.integers(0, 10**6))
+def test_whatever_came_before_a_low_reading_leaves_the_alarm_standing(seed):
+    rng = np.random.default_rng(seed)
+    oxygen = rng.choice([nan, -1, 0, 0.4, 1.9, 2.2, 7, 12, 99], 30)
+    water = {"do_mgl": oxygen, "temperature": rng.choice([nan, 20, 31], 30), "salinity": rng.choice([0, 0.1, 30], 30)}
+    water["depth"] = rng.choice([0, 1], 30)
+    assert all(np.array(active_by_reading("hypoxia", 15, **water))[oxygen < 2])
 
 
 def test_risk_is_the_share_of_paths_on_which_the_rule_fires():
@@ -108,7 +118,25 @@ def test_silence_a_sudden_zero_and_a_low_battery_are_alerts(rig, heard, tmp_path
     assert story(heard, "zero_oxygen", 12) == [None, "10T02", None]
     assert story(heard, "silent:sonde", 12) == [None, "10T08", None]
     assert story(heard, "low_battery", 12) == [None, "10T01"]
-    assert story(heard, "hypoxia", 12) == [None] and heard.of("health")[-1]["battery_v"] == 11.2
+    assert story(heard, "hypoxia", 12) == [None, "10T02", None] and heard.of("health")[-1]["battery_v"] == 11.2
+
+
+@needs_shared
+@pytest.mark.slow
+def test_the_alarm_stands_on_the_hypoxic_days_of_a_real_record_and_does_not_flap():
+    record = accepted_record(SHARED / "data/stations/apacpwq")
+    low = record.index[record.do_mgl < 2]
+    near = low.normalize().unique()
+    record = record[
+        record.index.normalize().isin([*near, *(near + pd.Timedelta(days=1)), *(near - pd.Timedelta(days=1))])
+    ]
+    spells = alarm_spells(record, sample_minutes=15)
+    assert len(near) == 142 and share_of_hypoxic_days(record, spells) >= 0.98
+    assert all(any(start <= time <= end for start, end in spells) for time in low), "a relapse was not told"
+    assert min(end - start for start, end in spells) >= pd.Timedelta(minutes=90)
+    for start, end in spells:
+        oxygen = record.do_mgl[start:end].dropna()
+        assert (oxygen[oxygen[oxygen < 2.5].index[-1] :] >= 2.5).sum() <= 8, "over two hours of recovery"
 
 
 def test_degree_heating_weeks_count_whole_hotspots_of_one_degree_or_more():

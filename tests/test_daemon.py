@@ -157,13 +157,20 @@ def test_field_report_8_a_stale_clock_is_marked_and_then_corrected(rig, heard):
 
 
 @pytest.mark.parametrize("step_h", [-2, 5])
-def test_field_report_8_a_step_neither_duplicates_nor_overwrites_hours(rig, step_h):
-    rig.clock.error_s = -3600 * step_h
-    rig.at(6.2, lambda: setattr(rig.clock, "error_s", 0))
-    rig.run(14 + max(step_h, 0))
+def test_a_better_source_redates_only_the_readings_that_were_wrong(rig, step_h):
+    rig.set(rtc=True)
+    rig.clock.has_network_time = False
+
+    def network_time():
+        rig.clock.has_network_time, rig.clock.error_s = True, 0
+
+    rig.at(3.2, lambda: setattr(rig.clock, "error_s", 3600 * step_h))
+    rig.at(6.2, network_time)
+    rig.run(14)
     readings = rig.readings()
-    assert [round(r.stamp.utc_s / 3600) - START for r in readings] == list(range(len(readings))) and len(readings) >= 14
-    assert [r.values["ph"].value for r in readings] == rig.values[: len(readings), PH].tolist()
+    assert [round(r.stamp.utc_s / 3600) - START for r in readings] == list(range(14))
+    assert [r.revision for r in readings] == [0] * 4 + [1] * 3 + [0] * 7
+    assert [r.values["ph"].value for r in readings] == rig.values[:14, PH].tolist()
 
 
 def test_earlier_offline_boots_stay_untrusted_and_an_rtc_needs_no_network(rig, tmp_path):

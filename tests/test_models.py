@@ -59,6 +59,7 @@ BAD = {
     "unpacks to more": lambda path: appended(path, "big.npy", bytes(9 << 20)),
     "upgrade reefcast": lambda path: variant(path, format=2),
     "no forest built for": lambda path: variant(path, forest_outputs=32),
+    "no usable paths.npy": lambda path: variant(path, {bundle.PATHS: _npy(np.zeros((0, 24, 7), np.float32))}),
     "failed its self-test": lambda path: variant(path, {bundle.EXAMPLE_HOURS: _npy(np.zeros(6))}),
 }
 

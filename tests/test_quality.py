@@ -1,22 +1,23 @@
 import gsw
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ioos_qc import qartod
-from support import START
+from support import SHARED, START, needs_shared
 
 from reefcast.quality.assess import assess
 from reefcast.quality.checks import FLAT_S, LIMITS, Reason, check, flags_of
 from reefcast.quality.hourly import hourly_values, hours_near
-from reefcast.quality.ring import Ring, as_arrays
+from reefcast.quality.ring import Ring, cell_of
 from reefcast.reading import Reading, Stamp
 from reefcast.seawater import oxygen_solubility_mgl, practical_salinity, salinity_from_specific
 from reefcast.sensors.bus import Sample
 from reefcast.sensors.driver import Raw
 from reefcast.sensors.settings import Channel, Line
 from reefcast.simulator.estuary import estuary
-from reefcast.variables import DO_MGL, SALINITY, TEMPERATURE, VARIABLES
+from reefcast.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE, TIDE, VARIABLES
 
 nan = np.nan
 
@@ -80,9 +81,38 @@ def test_sudden_zero_oxygen_fails_until_it_moves_but_real_anoxia_passes():
 
 def test_a_sonde_in_air_fails_but_a_freshet_does_not():
     values = estuary(START + np.arange(12), 0)
-    values[5:8, SALINITY] = 0.01
+    values[5:8, [SALINITY, TIDE, DO_PERCENT, DO_MGL]] = 0.01, 0, 100, 8
     assert (flags_of(values, check(3600.0 * np.arange(12), values)) == 4).all(axis=1).nonzero()[0].tolist() == [5, 6, 7]
     assert 4 not in checked(SALINITY, [20, 14, 8, 3, 0.5, 0.1] + [0] * 30)[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "dry"),
+    [  # salinity, depth, per cent oxygen
+        ((25, nan, 80), (0.1, nan, 100), True),
+        ((25, 1.0, nan), (0.3, 0.1, nan), True),
+        ((0.1, 1.0, 90), (0.0, 0.0, 100), True),  # lifted out of a lake
+        ((25, nan, nan), (0.0, nan, nan), False),  # salinity alone
+        ((25, 1.0, 80), (0.1, 0.9, 100), False),  # a river over the salt wedge
+        ((25, 1.0, 80), (0.0, 0.0, 20), False),
+        ((6, nan, 90), (0.04, nan, 100), False),
+        ((0.1, 0.1, 100), (0.1, 0.0, 100), False),  # a shallow creek
+    ],
+)
+def test_dryness_needs_more_than_salinity(before, after, dry):
+    values = np.full((3, 7), nan)
+    values[:, [SALINITY, TIDE, DO_PERCENT]] = before, after, after
+    assert (check(3600.0 * np.arange(3), values)[:, SALINITY] & Reason.OUT_OF_WATER > 0).tolist() == [False, dry, dry]
+
+
+@needs_shared
+@pytest.mark.parametrize("site", ["welhtwq", "lksbawq"])
+def test_real_fresh_water_is_not_taken_for_air(site):
+    table = pd.read_csv(SHARED / f"data/sites/water/{site}.csv.gz", parse_dates=["time"])
+    reasons = check(
+        (table.time - table.time[0]).dt.total_seconds().to_numpy(), table.reindex(columns=VARIABLES).to_numpy()
+    )
+    assert (table.salinity < 0.5).mean() > 0.5 and (reasons[:, SALINITY] & Reason.OUT_OF_WATER > 0).mean() < 0.01
 
 
 def test_only_a_wholly_frozen_instrument_fails():
@@ -135,8 +165,9 @@ def test_the_buoy_and_the_trainer_flag_alike_and_causally(seed):
     values += 30 * (rng.random(values.shape) < 0.03)
     for variable in (SALINITY, DO_MGL):
         values[rng.integers(30) :][: rng.integers(20), variable] = 0
+    values[rng.integers(30) :][: rng.integers(9), [SALINITY, TIDE, DO_PERCENT, DO_MGL]] = 0.1, 0, 100, 8
     streamed = through_the_buoy([(t, dict(zip(VARIABLES, row))) for t, row in zip(times, values)], fixed_to_bed=True)[0]
-    assert [as_arrays(each)[1].tolist() for each in streamed] == (check(times, values) * ~np.isnan(values)).tolist()
+    assert [[cell_of(each[name]).reasons for name in VARIABLES] for each in streamed] == check(times, values).tolist()
 
 
 def test_units_calibration_and_derivation():

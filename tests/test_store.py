@@ -1,10 +1,8 @@
-import resource
-import signal
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
-from support import eventually
+from support import eventually, no_room
 
 from reefcast.errors import UserError
 from reefcast.messages import Value, new_id
@@ -17,10 +15,14 @@ def reading(number):
     return Reading(f"r{number}", Stamp("boot", number, 1.8e9 + number, True), "sonde", {"ph": Value(8.0, "pH", 1)})
 
 
+def keep(store, number, *messages):
+    store.commit(reading(number), [Outgoing.of(reading(number).observation("b", number)), *messages])
+
+
 def filled(folder, count):
     store = Store(folder, "b", 1 << 30)
     for number in range(count):
-        store.commit(reading(number))
+        keep(store, number)
     store.database.close()
     return folder / "reefcast.db"
 
@@ -34,16 +36,16 @@ def test_a_reading_and_its_message_commit_together_and_fully_synchronously(tmp_p
     store = Store(tmp_path, "b", 1 << 30)
     assert store.database.read(lambda database: database.execute("PRAGMA synchronous").fetchone()) == (2,)
     with pytest.raises(OverflowError):
-        store.commit(reading(0), [Outgoing(new_id(), "t", 1 << 99)])
+        keep(store, 0, Outgoing(new_id(), "t", 1 << 99))
     assert stored(tmp_path) == [] and store.backlog() == 0
-    store.commit(reading(1))
+    keep(store, 1)
     assert stored(tmp_path) == ["r1"] and store.backlog() == 1
 
 
 def test_field_report_12_superseded_forecasts_go_first_and_every_drop_is_counted(tmp_path):
     store = Store(tmp_path, "b", 400_000)
     for number in range(150):
-        store.commit(reading(number), [Outgoing(new_id(), "reefcast/b/forecast", b"%9000d" % number)])
+        keep(store, number, Outgoing(new_id(), "reefcast/b/forecast", b"%9000d" % number))
     store.database.close()
     store = Store(tmp_path, "b", 400_000)
     waiting = store.waiting(1000, [])
@@ -51,7 +53,7 @@ def test_field_report_12_superseded_forecasts_go_first_and_every_drop_is_counted
     assert sum(message.topic.endswith("observation") for message in waiting) == len(stored(tmp_path)) == 150
     assert kept[0] == 149 and store.drops == {"superseded_forecasts": 150 - len(kept)}
     for number in range(150, 2000):
-        store.commit(reading(number))
+        keep(store, number)
     assert store.drops["oldest_readings"] == 2000 - len(stored(tmp_path)) and stored(tmp_path)[-1] == "r1999"
     assert store.drops["undelivered_messages"] == 2001 - store.backlog()
     assert (tmp_path / "reefcast.db").stat().st_size < 450_000
@@ -75,18 +77,6 @@ def test_field_report_14_a_damaged_file_is_set_aside_and_measuring_goes_on(tmp_p
     assert stored(tmp_path)[-1] == "r400" and len(stored(tmp_path)) > least_saved
     assert store.drops["damaged_databases"] == 1
     assert [aside.read_bytes() for aside in tmp_path.glob("damaged-*.db")] == [damaged]
-
-
-@contextmanager
-def no_room():
-    """The kernel refuses every write to a file, as it does on a full disk."""
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
-        yield lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize("hours_before", [0, 3])

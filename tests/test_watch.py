@@ -1,41 +1,15 @@
-import http.client
 import json
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support import eventually, publish_fleet, reefcast, tool
+from playwright.sync_api import expect
+from support import eventually, get, publish_fleet, reefcast
 
-from reefcast.variables import DO_MGL, DO_PERCENT, VARIABLES
+from reefcast.variables import VARIABLES
 from reefcast_shore.settings import WatchConfig, Webhook
 from reefcast_shore.watch import watching
-
-
-@pytest.fixture
-def phone():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            text = self.rfile.read(int(self.headers["Content-Length"])).decode()
-            failing = server.failures > 0
-            server.failures -= failing
-            server.notices += [] if failing else [(self.headers["Title"], self.headers["Priority"], text)]
-            self.send_response(503 if failing else 200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.notices, server.failures, server.url = [], 0, f"http://127.0.0.1:{server.server_port}/topic"
-        server.titled = lambda words: [notice for notice in server.notices if words in notice[0]]
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -49,60 +23,6 @@ def shore(rig, phone, tmp_path):
             yield address
 
     return running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-quic",
-        "--disable-sync",
-    ]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
-
-
-def get(address, path, **headers):
-    connection = http.client.HTTPConnection(urlsplit(address).netloc)
-    connection.request("GET", path, headers=headers)
-    response = connection.getresponse()
-    return json.load(response) if response.status == 200 else response.status
-
-
-def hypoxic(rig):
-    rig.values[:, DO_MGL], rig.values[:, DO_PERCENT] = 6 + np.arange(400) % 2 / 10, np.nan
-    rig.values[1:5, DO_MGL] = 3.5, 1.5, 1.4, 3.5
-
-
-def test_someone_is_woken_once_for_each_raise_and_clear(rig, shore, phone):
-    hypoxic(rig)
-    phone.failures = 2
-    with shore():
-        rig.run(3)
-        eventually(lambda: phone.titled("hypoxia"))
-    with shore():  # the retained alert is not news
-        rig.run(2)
-        eventually(lambda: phone.titled("hypoxia ended"))
-    raised, cleared = phone.titled("hypoxia")
-    assert raised[:2] == ("demo: hypoxia", "urgent") and "Oxygen below 2 mg/L" in raised[2] and "Cleared" in cleared[2]
-
-
-def test_a_replayed_alert_is_not_announced_and_silence_is(rig, shore, phone):
-    hypoxic(rig)
-    with shore():
-        rig.run(1)
-    rig.run(3)
-    rig.clock.advance(5 * 3600)
-    with shore() as address:
-        eventually(lambda: phone.titled("buoy silent"))
-        assert get(address, "/api/fleet")["buoys"][0]["silent"]
-        rig.run(1)
-        eventually(lambda: phone.titled("silent ended"))
-    assert [title for title, *_ in phone.notices if "do_percent" not in title] == [
-        "demo: buoy silent",
-        "demo: buoy silent ended",
-    ]
 
 
 def test_every_observation_is_kept_ashore_once_even_while_watch_is_away(rig, shore, heard, tmp_path):
@@ -120,9 +40,10 @@ def test_every_observation_is_kept_ashore_once_even_while_watch_is_away(rig, sho
 
 def test_the_test_command_reaches_the_phone_or_says_why_not(phone, tmp_path):
     (tmp_path / "watch.toml").write_text(f'[webhook]\nurl = "{phone.url}"')
-    phone.failures = 1
+    phone.answer = lambda notice: 503
     problem = reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook", ok=False)
     assert "answered 503" in problem and "/topic" not in problem
+    phone.answer = lambda notice: 200
     reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook")
     assert phone.titled("test")
 
@@ -150,7 +71,7 @@ def test_the_page_on_a_phone_is_complete_from_retained_messages(rig, shore, hear
     rig.run(56)
     eventually(lambda: len(heard.of("forecast")) == 45)
     report = max(heard.of("alert"), key=lambda report: report["sequence"])
-    report["sequence"] += 1
+    report["sequence"] += 100
     report["active"] = [
         {
             "name": "a",

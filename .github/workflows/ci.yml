@@ -12,4 +12,7 @@ jobs:
     steps:
       - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git python3
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # some tests run the released commit
+      - run: git config --global --add safe.directory "$PWD"
       - run: bash .ci/run

@@ -11,6 +11,8 @@ from msgspec import Meta
 
 from reefcast.alerts.rules import Rule, rules_from
 from reefcast.errors import UserError
+from reefcast.quality.derive import with_derived
+from reefcast.quality.stations import measured_names, stations_of
 from reefcast.sensors.settings import Instrument, check_instruments
 from reefcast.tomlfile import Settings, read_toml
 
@@ -72,6 +74,7 @@ class Config(Settings, frozen=True, kw_only=True):
     position: tuple[Annotated[float, Meta(ge=-90, le=90)], Annotated[float, Meta(ge=-180, le=180)]] | None = None
     state: str = "state"
     sample_minutes: Literal[1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60] = 60
+    sample_faster_in_low_oxygen: bool = True
     rtc: bool = False
     store_mb: Annotated[int, Meta(ge=1, le=100_000)] = 1000
     home_assistant: bool = False
@@ -83,17 +86,20 @@ class Config(Settings, frozen=True, kw_only=True):
         if not BUOY_NAME.fullmatch(self.buoy):
             raise ValueError(f"`buoy` is {self.buoy!r}; use up to 48 letters, digits, - and _")
         check_instruments(self.instrument)
-        channels = {channel.name for instrument in self.instrument for channel in instrument.channels}
+        measured = measured_names(self.instrument)
+        stations = [station.channels for each in self.instrument for station in stations_of(each, measured)]
         for rule in self.alerts.rule:
-            rule.check_names(channels)
-        derivable = "temperature" in channels and {"salinity", "conductivity", "specific_conductance"} & channels
-        blind = [rule.name for rule in self.alerts.rules() if any(c.variable == "do_mgl" for c in rule.when)]
-        if blind and "do_percent" in channels and "do_mgl" not in channels and not derivable:
-            raise ValueError(
-                f"the alerts {', '.join(blind)} could never fire, since mg/L cannot be derived from "
-                "`do_percent` without "
-                "temperature and salinity; add a `do_mgl` channel, or replace them with rules on `do_percent`"
-            )
+            rule.check_names({name for station in stations for name in station.values()})
+        on_mgl = [rule.name for rule in self.alerts.rules() if any(c.variable == "do_mgl" for c in rule.when)]
+        for station in stations:
+            percent = station.get("do_percent")
+            has_mgl = "do_mgl" in station or (percent == "do_percent" and "do_mgl" in with_derived(measured))
+            if on_mgl and percent and not has_mgl:
+                raise ValueError(
+                    f"the alerts {', '.join(on_mgl)} could never fire, since mg/L cannot be derived from `{percent}` "
+                    "without temperature and salinity; add a `do_mgl` channel, or replace them with rules on "
+                    "`do_percent`"
+                )
 
     @property
     def state_folder(self) -> Path:

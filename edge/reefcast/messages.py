@@ -54,6 +54,7 @@ class Observation(Message, kw_only=True):
     time: Time
     instrument: str
     values: dict[str, Value]
+    sequence: int | None = None
 
 
 Day = Annotated[list[float], Meta(min_length=24, max_length=24)]
@@ -93,10 +94,20 @@ class Forecast(Message, kw_only=True):
     variables: dict[str, VariableForecast]
     history: dict[str, History]
     risks: dict[str, Risk]
+    sequence: int | None = None
+
+
+class Evidence(Struct, frozen=True):
+    """One value behind an alert."""
+
+    channel: str
+    value: float
+    unit: str
+    time: Time
 
 
 class Alert(Struct):
-    """`name` and `since` together identify one raising of an alert."""
+    """`name` and `since` together identify one raising of an alert. `reading` is the latest value behind it."""
 
     name: str
     basis: Literal["observed", "forecast", "sensor"]
@@ -104,6 +115,17 @@ class Alert(Struct):
     message: str
     since: Time
     risk: Risk | None = None
+    reading: Evidence | None = None
+    worst: Evidence | None = None
+    unconfirmed: bool = False
+
+
+class EndedAlert(Struct):
+    """`withdrawn` means that its rule or sensor left the configuration, and not that the water recovered."""
+
+    alert: Alert
+    until: Time
+    withdrawn: bool = False
 
 
 class Threshold(Struct):
@@ -122,6 +144,7 @@ class AlertSet(Message, kw_only=True):
     time: Time
     active: list[Alert]
     thresholds: list[Threshold]
+    ended: list[EndedAlert] | None = None
 
 
 class Sensor(Struct):
@@ -162,6 +185,11 @@ class Health(Message, kw_only=True):
     in_service: bool
     days_since_service: float | None
     system: str
+    # The alert set again, in case its topic is refused. `run` changes at each start of the daemon.
+    active: list[Alert] | None = None
+    series: str | None = None
+    sequence: int | None = None
+    run: str | None = None
 
 
 MESSAGES = {kind.kind: kind for kind in (Observation, Forecast, AlertSet, Health)}

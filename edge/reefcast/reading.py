@@ -20,7 +20,7 @@ class Reading(Struct, frozen=True):
     values: dict[str, Value]
     revision: int = 0  # how often its time has been corrected
 
-    def observation(self, buoy: str) -> Observation:
+    def observation(self, buoy: str, sequence: int) -> Observation:
         return Observation(
             buoy=buoy,
             reading_id=self.id,
@@ -29,4 +29,5 @@ class Reading(Struct, frozen=True):
             time_trusted=self.stamp.trusted,
             instrument=self.instrument,
             values=self.values,
+            sequence=sequence,
         )

@@ -20,6 +20,7 @@ UNITS = {
 VARIABLES = tuple(UNITS)
 COUNT = len(VARIABLES)
 TEMPERATURE, SALINITY, VERTICAL_VELOCITY, TIDE, DO_PERCENT, DO_MGL, PH = range(COUNT)
+OXYGEN = ("do_mgl", "do_percent")
 
 HOUR_S = 3600
 WINDOW = 48  # hours that a forecast is made from

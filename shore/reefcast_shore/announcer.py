@@ -1,91 +1,171 @@
-"""Deciding what to tell the person on call."""
+"""Deciding what to tell the person on call about one buoy's alerts. No I/O."""
 
-from datetime import datetime
+from collections.abc import Callable, Iterator
+from datetime import timedelta
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from reefcast.messages import Alert, AlertSet
+from reefcast.messages import Alert, EndedAlert, Evidence, Observation
 from reefcast.times import moment
-from reefcast.variables import UNITS
-from reefcast_shore.archive import Announced, Archive, Notice
-from reefcast_shore.fleet import SILENT_AFTER_S, Buoy
+from reefcast.variables import HOUR_S
+from reefcast_shore import notices
+from reefcast_shore.buoy import UNKNOWN_TIME, Buoy, Report
+from reefcast_shore.notices import Context, Notice
+
+ObservationsBetween = Callable[[float, float], Iterator[Observation]]
+_MAX_REMEMBERED = 100  # raisings; a buoy repeats only its last 8
+_MAX_UNTOLD = 1000
+_NEXT_NIGHT_S = 15 * HOUR_S  # longer than a tide, and shorter than from a late dawn to the next midnight
+_DAY_S = 24 * HOUR_S
 
 
-def _local(when: datetime) -> str:
-    return when.astimezone().strftime("%a %d %b %H:%M %Z") if 1971 < when.year < 3000 else "at an unknown time"
+class Told(Struct):
+    """What the person on call knows about one buoy. Raisings are keyed by `key_of`."""
+
+    standing: dict[str, Alert] = field(default_factory=dict)
+    series: dict[str, str] = field(default_factory=dict)  # the source of each standing one
+    over: list[str] = field(default_factory=list)
+    untold: dict[str, EndedAlert] = field(default_factory=dict)  # seen in some report, and perhaps over
+    foreseen_s: dict[str, float] = field(default_factory=dict)  # by warning: the hour that it last foresaw
+    silent: bool = False
+    clash: bool = False
 
 
-def _raised(report: AlertSet, alert: Alert) -> Notice:
-    text = f"{alert.message}."
-    if alert.risk:
-        risk = alert.risk
-        expected = f", expected {_local(risk.expected_at)}" if risk.expected_at and report.time_trusted else ""
-        text += f" {risk.probability:.0%} chance within 24 hours{expected};"
-        text += f" worst about {risk.worst:g} {UNITS.get(risk.variable, '')}."
-    return Notice(
-        f"{report.buoy}: {alert.name}",
-        f"{text} {_when(report)}",
-        "urgent" if alert.severity == "alarm" else "high",
-    )
+def key_of(alert: Alert) -> str:
+    return f"{alert.name}@{alert.since.timestamp():.0f}"
 
 
-def _when(report: AlertSet) -> str:
-    # Every notice carries its time, since the webhook may only get through much later.
-    return (
-        f"Reported {_local(report.time)}."
-        if report.time_trusted
-        else "The buoy's clock is not set, so this may be old."
-    )
+def note(told: Told, report: Report) -> None:
+    """Any report, however late, may be the only word of an alert."""
+    if report.ended is not None:
+        found = report.ended
+    else:  # release 0.1 reports hourly, and says only what stands
+        next_report = report.time + timedelta(hours=1)
+        found = [EndedAlert(alert, next_report) for alert in report.active if alert.basis != "forecast"]
+    for each in found:
+        key = key_of(each.alert)
+        if key not in told.over and len(told.untold) < _MAX_UNTOLD:
+            told.untold[key] = max(each, told.untold.get(key, each), key=lambda ended: ended.until)
 
 
-class Announcer:
-    def __init__(self, archive: Archive) -> None:
-        self._archive, self._told = archive, archive.announced()
+def news(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float) -> list[Notice]:
+    """What has been raised, confirmed, ended or foreseen since the last call."""
+    context = _context(buoy, now_s)
+    alerts = buoy.alerts()
+    standing = {key_of(alert): alert for alert in alerts if alert.basis != "forecast"}
+    names = {alert.name for alert in standing.values()}
+    # One that was known only by its name is not news when its details arrive.
+    by_name_only = {alert.name for alert in told.standing.values() if alert.since == UNKNOWN_TIME} & names
+    gone = {key: a for key, a in told.standing.items() if key not in standing and a.name not in by_name_only}
+    new = [a for key, a in standing.items() if key not in told.standing and a.name not in by_name_only]
+    confirmed = [a for key, a in standing.items() if told.standing.get(key, a).unconfirmed and not a.unconfirmed]
 
-    def alerts(self, report: AlertSet, retained: bool, now_s: float) -> None:
-        """A report that is not current is left unsaid. The next hour's says whatever still holds."""
-        told = self._about(report.buoy)
-        current = now_s - report.time.timestamp() <= SILENT_AFTER_S if report.time_trusted else not retained
-        if not current or (report.series == told.series and report.sequence <= told.sequence):
-            return
-        active = {alert.name: alert for alert in report.active}
-        new = [
-            alert for name, alert in active.items() if name not in told.alerts or told.alerts[name].since != alert.since
-        ]
-        gone = [alert for name, alert in told.alerts.items() if name not in active]
-        # A buoy that has lost its database has forgotten its alerts, which is not the same as their clearing.
-        word = (
-            "Cleared" if report.series == told.series else "No longer reported, after the buoy's database was replaced"
-        )
-        notices = [_raised(report, alert) for alert in new]
-        notices += [
-            Notice(f"{report.buoy}: {a.name} ended", f"{word}: {a.message}. {_when(report)}", "default") for a in gone
-        ]
-        self._tell(report.buoy, replace(told, series=report.series, sequence=report.sequence, alerts=active), notices)
+    found = list(_endings(buoy, told, gone, observations, context))
+    if new:
+        found.append(notices.raised(context, [_with_reading(buoy, alert, context) for alert in new]))
+    if confirmed:
+        found.append(notices.raised(context, confirmed, confirmed=True))
+    if warnings := [alert for alert in alerts if alert.basis == "forecast" and _is_new_night(told, alert, names)]:
+        told.foreseen_s |= {alert.name: _expected_s(alert) for alert in warnings}
+        found.append(notices.foreseen(context, warnings))
+    if buoy.clash and not told.clash:
+        found.append(notices.name_clash(buoy.name, now_s))
 
-    def silence(self, buoy: Buoy, now_s: float) -> None:
-        told = self._about(buoy.name)
-        if buoy.silent(now_s) and not told.silent:
-            text = (
-                f"Nothing heard since {_local(moment(buoy.heard_s or buoy.first_seen_s))}. Its alerts cannot reach you."
-            )
-            self._tell(buoy.name, replace(told, silent=True), [Notice(f"{buoy.name}: buoy silent", text, "urgent")])
-        elif told.silent and buoy.heard_s and not buoy.silent(now_s):
-            text = f"Heard again {_local(moment(buoy.heard_s))}."
-            self._tell(
-                buoy.name, replace(told, silent=False), [Notice(f"{buoy.name}: buoy silent ended", text, "default")]
-            )
+    told.clash = buoy.clash
+    told.standing = standing
+    told.series = {key_of(alert): series for series, source in buoy.sources.items() for alert in source.active}
+    _remember_as_over(told, list(gone))
+    return found
 
-    def _about(self, buoy: str) -> Announced:
-        if buoy not in self._told:
-            self._tell(buoy, Announced(), [])
-        return self._told[buoy]
 
-    def _tell(self, buoy: str, told: Announced, notices: list[Notice]) -> None:
-        """Nothing counts as told until it is on disk."""
-        if notices or buoy not in self._told:
-            self._archive.announce(buoy, told, notices)
-        self._told[buoy] = told
+def catch_up(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float) -> list[Notice]:
+    """What began and ended while the buoy could not be heard. Call it once its backlog is in."""
+    missed = {key: each for key, each in told.untold.items() if key not in told.standing}
+    _remember_as_over(told, list(missed))
+    over = [_with_worst(buoy, each, observations) for each in missed.values()]
+    return [notices.caught_up(_context(buoy, now_s), over)] if over else []
 
-    def expected(self) -> list[str]:
-        return list(self._told)
+
+def _context(buoy: Buoy, now_s: float) -> Context:
+    for source in reversed(buoy.sources.values()):
+        return Context(buoy.name, source.clock_s, source.trusted, now_s)
+    health = buoy.health
+    return Context(buoy.name, health.time.timestamp() if health else now_s, bool(health and health.time_trusted), now_s)
+
+
+def _remember_as_over(told: Told, keys: list[str]) -> None:
+    told.over = [*told.over, *keys][-_MAX_REMEMBERED:]
+    for key in keys:
+        told.untold.pop(key, None)
+
+
+def _endings(
+    buoy: Buoy, told: Told, gone: dict[str, Alert], observations: ObservationsBetween, context: Context
+) -> Iterator[Notice]:
+    recovered = []
+    removed = []
+    forgotten = []
+    for key, alert in gone.items():
+        ended = told.untold.get(key) or EndedAlert(replace(alert, reading=None), moment(context.clock_s))
+        if key in told.series and told.series[key] not in buoy.sources:
+            forgotten.append(alert)
+        elif ended.withdrawn:
+            removed.append(alert)
+        else:
+            recovered.append(_with_worst(buoy, ended, observations))
+    if recovered:
+        yield notices.ended(context, recovered)
+    if removed:
+        yield notices.withdrawn(context, removed, "Its sensor or rule left the buoy's configuration")
+    if forgotten:
+        yield notices.withdrawn(context, forgotten, "The database that raised it was replaced or fell silent")
+
+
+def _expected_s(warning: Alert) -> float:
+    return ((warning.risk and warning.risk.expected_at) or warning.since).timestamp()
+
+
+def _is_new_night(told: Told, warning: Alert, standing_names: set[str]) -> bool:
+    if warning.name not in told.foreseen_s:
+        return True
+    # While the water is already low, the hour foreseen is always the next one, and creeps on.
+    under_way = warning.name.removesuffix(":forecast") in standing_names
+    apart_s = abs(_expected_s(warning) - told.foreseen_s[warning.name])
+    return apart_s >= (_DAY_S if under_way else _NEXT_NIGHT_S)
+
+
+def _threshold(buoy: Buoy, alert: Alert) -> tuple[str, float] | None:
+    thresholds = buoy.alert.thresholds if buoy.alert else []
+    return next(((each.variable, each.value) for each in thresholds if each.rule == alert.name), None)
+
+
+def _with_reading(buoy: Buoy, alert: Alert, context: Context) -> Alert:
+    """Release 0.1 sends no values with an alert, so they come from its observations."""
+    threshold = _threshold(buoy, alert)
+    latest = buoy.latest.get(threshold[0]) if threshold else None
+    if alert.reading or threshold is None or latest is None or latest.value.value is None:
+        return alert
+    if abs(latest.position.clock_s - context.clock_s) >= HOUR_S:
+        return alert
+    reading = Evidence(threshold[0], latest.value.value, latest.value.unit, moment(latest.position.clock_s))
+    return replace(alert, reading=reading)
+
+
+def _with_worst(buoy: Buoy, ended: EndedAlert, observations: ObservationsBetween) -> EndedAlert:
+    """Likewise. The value that raised the alert shows which side of the threshold is the bad one."""
+    threshold = _threshold(buoy, ended.alert)
+    if ended.alert.worst or threshold is None:
+        return ended
+    channel, limit = threshold
+    since_s = ended.alert.since.timestamp()
+    seen = [
+        Evidence(channel, value.good, value.unit, observation.time)
+        for observation in observations(since_s - HOUR_S / 2, ended.until.timestamp())
+        if (value := observation.values.get(channel)) and value.good is not None
+    ]
+    if not seen:
+        return ended
+    first = min(seen, key=lambda evidence: abs(evidence.time.timestamp() - since_s))
+    worst = (min if first.value < limit else max)(seen, key=lambda evidence: evidence.value)
+    return replace(ended, alert=replace(ended.alert, worst=worst, reading=seen[-1]))

@@ -1,99 +1,121 @@
-"""What is kept ashore: every observation, what has been announced, and notices that wait for the webhook."""
+"""What is kept ashore: every observation, each buoy's state, and the notices that wait for the webhook."""
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from reefcast.errors import UserError
-from reefcast.messages import Alert, Observation, new_id
+from reefcast.messages import Observation
+from reefcast_shore.archive_format import FILE_NAME, SavedBuoy, open_archive
+from reefcast_shore.notices import Notice
 
-_VERSION = 1
-_TABLES = f"""
-BEGIN;
-CREATE TABLE observations (
-    buoy TEXT, reading_id TEXT, revision INTEGER, utc_s REAL, payload BLOB, PRIMARY KEY (buoy, reading_id));
-CREATE INDEX observations_by_time ON observations (buoy, utc_s);
-CREATE TABLE announced (buoy TEXT PRIMARY KEY, value BLOB);
-CREATE TABLE notices (sequence INTEGER PRIMARY KEY, title TEXT, text TEXT, priority TEXT);
-CREATE TABLE identity AS SELECT ? AS client_id;
-PRAGMA user_version = {_VERSION};
-COMMIT;
+_SET_UP_ERRORS = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
+_ROOM_BYTES = 256 << 10  # enough for some tens of readings
+_KEEP = """
+INSERT INTO observations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+SET revision = excluded.revision, utc_s = excluded.utc_s, payload = excluded.payload WHERE excluded.revision > revision
 """
-_MOST_NOTICES = 10_000
 
 
-class Notice(NamedTuple):
-    title: str
-    text: str
-    priority: str  # ntfy's: default, high or urgent
-
-
-class Announced(msgspec.Struct):
-    """What the person on call has been told about one buoy."""
-
-    series: str = ""
-    sequence: int = 0
-    alerts: dict[str, Alert] = {}
-    silent: bool = False
+class ArchiveError(UserError):
+    """The disk is full or the file is damaged."""
 
 
 class Archive:
+    """It opens at its first use, and again after a failure."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._lock, path = threading.Lock(), folder / "watch.db"
+        self._path = folder / FILE_NAME
+        self._lock = threading.Lock()
+        self._database: sqlite3.Connection | None = None
+        self._saved_notices: set[int] = set()
+        self._ever_opened = False
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                self._database = self._database or open_archive(self._path)
+                self._ever_opened = True
+                with self._database:
+                    yield self._database
+            except sqlite3.Error as error:
+                if error.sqlite_errorcode & 0xFF in _SET_UP_ERRORS and not self._ever_opened:
+                    raise UserError(f"cannot use {self._path} ({error}); check its permissions") from error
+                raise ArchiveError(
+                    f"{self._path} cannot be used ({error}). Free some disk space, or move a damaged file aside"
+                ) from error
+
+    def close(self) -> None:
+        with self._lock:
+            if self._database:
+                self._database.close()
+            self._database = None
+
+    def check_room(self) -> None:
+        """Raises `ArchiveError` unless there is room for more than the next small write."""
+        self.close()  # a damaged file may have been moved aside
+        trial = self._path.with_name("room")
         try:
-            self._database = sqlite3.connect(path, check_same_thread=False)
-            version = self._database.execute("PRAGMA user_version").fetchone()[0]
-            if version > _VERSION:
-                raise UserError(f"{path} is from a newer reefcast and was left untouched; upgrade reefcast")
-            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-            if not version:
-                self._database.executescript(_TABLES.replace("?", f"'reefcast-watch-{new_id()[:8]}'"))
-            # The broker keeps this client's messages while it is away, under this name.
-            self.client_id: str = self._database.execute("SELECT client_id FROM identity").fetchone()[0]
-        except sqlite3.Error as error:
-            raise UserError(f"cannot use {path} ({error}); check its permissions, or move it aside") from error
+            trial.write_bytes(bytes(_ROOM_BYTES))
+        except OSError as error:
+            raise ArchiveError(f"{trial.parent} cannot be written ({error.strerror}). Free some disk space") from error
+        finally:
+            with suppress(OSError):
+                trial.unlink()
+
+    def client_id(self) -> str:
+        """The name under which the broker keeps this client's messages while it is away."""
+        with self._transaction() as database:
+            return str(database.execute("SELECT client_id FROM identity").fetchone()[0])
 
     def keep(self, observation: Observation) -> None:
         """A repeat changes nothing; a correction of its time replaces it."""
         row = observation.buoy, observation.reading_id, observation.revision, observation.time.timestamp()
-        with self._lock, self._database:
-            self._database.execute(
-                "INSERT INTO observations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET revision = "
-                "excluded.revision, "
-                "utc_s = excluded.utc_s, payload = excluded.payload WHERE excluded.revision > revision",
-                [*row, msgspec.json.encode(observation)],
-            )
+        with self._transaction() as database:
+            database.execute(_KEEP, [*row, msgspec.json.encode(observation)])
 
-    def observations(self, buoy: str, since_s: float = 0) -> Iterator[Observation]:
-        with self._lock:
-            query = "SELECT payload FROM observations WHERE buoy = ? AND utc_s >= ? ORDER BY utc_s"
-            rows = self._database.execute(query, [buoy, since_s]).fetchall()
+    def all_observations(self, buoy: str, since_s: float = 0, until_s: float = float("inf")) -> Iterator[Observation]:
+        query = "SELECT payload FROM observations WHERE buoy = ? AND utc_s BETWEEN ? AND ? ORDER BY utc_s, rowid"
+        with self._transaction() as database:
+            rows = database.execute(query, [buoy, since_s, until_s]).fetchall()
         return (msgspec.json.decode(payload, type=Observation) for (payload,) in rows)
 
-    def announced(self) -> dict[str, Announced]:
-        with self._lock:
-            rows = self._database.execute("SELECT buoy, value FROM announced").fetchall()
-        return {buoy: msgspec.json.decode(value, type=Announced) for buoy, value in rows}
+    def observations(self, buoy: str, since_s: float, until_s: float) -> Iterator[Observation]:
+        """For the page and the notices, which must do without when the disk fails."""
+        with suppress(ArchiveError):
+            return self.all_observations(buoy, since_s, until_s)
+        return iter(())
 
-    def announce(self, buoy: str, announced: Announced, notices: Sequence[Notice]) -> None:
-        with self._lock, self._database:
-            self._database.execute("REPLACE INTO announced VALUES (?, ?)", [buoy, msgspec.json.encode(announced)])
-            self._database.executemany("INSERT INTO notices VALUES (NULL, ?, ?, ?)", notices)
-            self._database.execute(
-                "DELETE FROM notices WHERE sequence <= (SELECT max(sequence) FROM notices) - ?",
-                [_MOST_NOTICES],
-            )
+    def buoys(self) -> dict[str, SavedBuoy]:
+        with self._transaction() as database:
+            rows = database.execute("SELECT name, value FROM buoys").fetchall()
+        saved = {}
+        for name, value in rows:
+            try:
+                saved[name] = msgspec.json.decode(value, type=SavedBuoy)
+            except ValueError:  # garbled; its retained messages will tell the rest again
+                saved[name] = SavedBuoy()
+        return saved
 
-    def next_notice(self) -> tuple[int, Notice] | None:
-        with self._lock:
-            row = self._database.execute("SELECT * FROM notices ORDER BY sequence LIMIT 1").fetchone()
-        return (row[0], Notice(*row[1:])) if row else None
+    def notices(self) -> dict[int, Notice]:
+        with self._transaction() as database:
+            rows = database.execute("SELECT sequence, title, text, priority, subjects FROM notices").fetchall()
+        self._saved_notices = {row[0] for row in rows}
+        return {n: Notice(title, text, priority, tuple(about.split())) for n, title, text, priority, about in rows}
 
-    def sent(self, sequence: int) -> None:
-        with self._lock, self._database:
-            self._database.execute("DELETE FROM notices WHERE sequence = ?", [sequence])
+    def save(self, buoys: Mapping[str, SavedBuoy], notices: Mapping[int, Notice]) -> None:
+        """The buoys that changed, with all the notices that wait, so that none is lost or made twice."""
+        states = [(name, msgspec.json.encode(saved)) for name, saved in buoys.items()]
+        new = [(n, *each[:3], " ".join(each.subjects)) for n, each in notices.items() if n not in self._saved_notices]
+        sent = [(number,) for number in self._saved_notices - notices.keys()]
+        with self._transaction() as database:
+            database.executemany("REPLACE INTO buoys VALUES (?, ?)", states)
+            database.executemany("REPLACE INTO notices VALUES (?, ?, ?, ?, ?)", new)
+            database.executemany("DELETE FROM notices WHERE sequence = ?", sent)
+        self._saved_notices = set(notices)

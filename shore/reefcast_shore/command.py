@@ -10,7 +10,8 @@ from pathlib import Path
 from reefcast.errors import UserError
 from reefcast.plain_csv import write_plain_csv
 from reefcast.quality.ring import hourly_record
-from reefcast_shore.archive import Archive, Notice
+from reefcast_shore.archive import Archive
+from reefcast_shore.notices import Notice
 from reefcast_shore.settings import WatchConfig, load_watch_config
 from reefcast_shore.watch import watching
 from reefcast_shore.webhook import post
@@ -20,11 +21,12 @@ def export(config: WatchConfig, buoy: str, out: Path | None) -> None:
     if out is None:
         raise UserError("--export needs --out FILE")
     archive = Archive(Path(config.state))
-    hours, values = hourly_record((o.time.timestamp(), o.values) for o in archive.observations(buoy) if o.time_trusted)
+    trusted = (each for each in archive.all_observations(buoy) if each.time_trusted)
+    hours, values = hourly_record((each.time.timestamp(), each.values) for each in trusted)
     if not len(hours):
         raise UserError(
             f"{config.state} has no reading with a trusted time from {buoy!r}; "
-            f"its buoys are: {', '.join(archive.announced()) or 'none'}"
+            f"its buoys are: {', '.join(archive.buoys()) or 'none'}"
         )
     write_plain_csv(out, hours, values)
     print(f"Wrote {out}")

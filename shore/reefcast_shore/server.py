@@ -1,45 +1,51 @@
 """The read-only page and the JSON behind it."""
 
+import socket
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from reefcast.errors import UserError
-from reefcast.variables import HOUR_S, WINDOW
-from reefcast_shore.archive import Archive
-from reefcast_shore.fleet import Fleet
+from reefcast_shore.views import View
 
+_MAX_CLIENTS = 100
 _STATIC = Path(__file__).with_name("static")
 _FILES = {"/": ("index.html", "text/html"), "/style.css": ("style.css", "text/css")}
 _FILES |= {f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("app", "chart", "format")}
 
 
-def make_server(
-    address: tuple[str, int], fleet: Fleet, archive: Archive, problems: Callable[[], list[str]]
-) -> ThreadingHTTPServer:
-    def api(path: str) -> dict[str, object] | None:
-        now_s = fleet.now_s()
-        common = {"now_s": now_s, "problems": problems(), "ignored": fleet.ignored}
-        if path == "/api/fleet":
-            return common | {"buoys": fleet.summary()}
-        if buoy := fleet.buoys.get(path.removeprefix("/api/buoy/")):
-            since_s = (buoy.observation.time.timestamp() if buoy.observation else now_s) - WINDOW * HOUR_S
-            observations = list(archive.observations(buoy.name, since_s))
-            return common | {
-                "buoy": buoy,
-                "state": buoy.state(now_s),
-                "silent": buoy.silent(now_s),
-                "observations": observations,
-            }
-        return None
+class _Server(ThreadingHTTPServer):
+    """Idle clients must not use up the process's file handles, which the broker and the webhook need too."""
 
+    request_queue_size = 128
+
+    def __init__(self, address: tuple[str, int], handler: type[BaseHTTPRequestHandler]) -> None:
+        super().__init__(address, handler)
+        self._clients: deque[socket.socket] = deque()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._clients = deque(client for client in self._clients if client.fileno() >= 0)
+        if len(self._clients) >= _MAX_CLIENTS:
+            with suppress(OSError):
+                self._clients.popleft().shutdown(socket.SHUT_RDWR)
+        self._clients.append(request)
+        super().process_request(request, client_address)
+
+
+def make_server(address: tuple[str, int], api: Callable[[str], View | None]) -> ThreadingHTTPServer:
     class Handler(BaseHTTPRequestHandler):
         timeout = 20
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # the client left, or was sent away
+                super().handle()
 
         def do_GET(self) -> None:
             path, host = urlsplit(self.path).path, self.headers.get("Host", "").rsplit(":", 1)[0]
@@ -59,15 +65,14 @@ def make_server(
             self.send_header("Content-Length", str(len(body)))
             self.send_header("Content-Security-Policy", "default-src 'self'; img-src data:")
             self.send_header("Cache-Control", "no-store")
-            with suppress(ConnectionError):
-                self.end_headers()
-                self.wfile.write(body)
+            self.end_headers()
+            self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
             pass
 
     try:
-        return ThreadingHTTPServer(address, Handler)
+        return _Server(address, Handler)
     except OSError as error:
         raise UserError(
             f"cannot serve on {address[0]}:{address[1]} ({error.strerror}); set another `port` or `listen`"

@@ -10,14 +10,20 @@ from msgspec import Meta
 from reefcast.config import Mqtt
 from reefcast.tomlfile import Settings, read_toml
 
+Url = Annotated[str, Meta(pattern=r"^https?://[!-.0-~]+(/[!-~]*)?\Z")]
+
+
+def _check_host(key: str, url: str) -> None:
+    if not urlsplit(url).hostname or urlsplit(url).port == 0:
+        raise ValueError(f"`{key}` needs a host, as in https://example.org/SECRET")
+
 
 class Webhook(Settings, frozen=True, kw_only=True):
-    url: Annotated[str, Meta(pattern=r"^https?://[!-.0-~]+(/[!-~]*)?\Z")]
+    url: Url
     token_file: str | None = None
 
     def __post_init__(self) -> None:
-        if not urlsplit(self.url).hostname or urlsplit(self.url).port == 0:
-            raise ValueError("`url` needs a host, as in https://ntfy.sh/YOUR-TOPIC")
+        _check_host("url", self.url)
         if self.token_file and not self.url.startswith(("https:", "http://127.0.0.1:", "http://localhost:")):
             raise ValueError("a token would be sent in clear; use an https `url`")
 
@@ -27,8 +33,13 @@ class WatchConfig(Settings, frozen=True, kw_only=True):
     listen: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
     retired: list[str] = []  # buoys that are no longer expected
+    heartbeat_url: Url | None = None
     mqtt: Mqtt = Mqtt()
     webhook: Webhook | None = None
+
+    def __post_init__(self) -> None:
+        if self.heartbeat_url:
+            _check_host("heartbeat_url", self.heartbeat_url)
 
 
 def load_watch_config(path: Path | None) -> WatchConfig:

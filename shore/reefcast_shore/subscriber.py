@@ -1,96 +1,127 @@
 """The thread that listens to the broker."""
 
 import logging
-import sqlite3
+import math
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
 from itertools import islice
 
 from paho.mqtt import client as paho
 
 from reefcast.config import Mqtt
-from reefcast.messages import MESSAGES, AlertSet, Observation, topic
+from reefcast.messages import new_id, topic
 from reefcast.uplink.connection import BrokerError, connect, hang_up, new_client
-from reefcast_shore.announcer import Announcer
-from reefcast_shore.archive import Archive
-from reefcast_shore.fleet import Fleet
+from reefcast_shore.archive import ArchiveError
+from reefcast_shore.buoy import Arrival
+from reefcast_shore.desk import Desk
 
 log = logging.getLogger(__name__)
-# Nobody is called silent until the messages that the broker held have been heard.
-_CATCH_UP_S, _LONGEST_CATCH_UP_S = 3, 300
+_KINDS = ("alert", "health", "observation", "forecast")  # the alerts first, should the broker's queue overflow
+_QUIET_S = 1  # such a pause shows that all that the broker held has come
+_LONGEST_CATCH_UP_S = 300
 _FETCHED_AT_ONCE = 100
+_TICK_S = 0.1
+_RETRY_S = 2
+_HUNG_S = 120
 
 
 class Subscriber(threading.Thread):
-    def __init__(
-        self, settings: Mqtt, fleet: Fleet, archive: Archive, stopping: threading.Event, persistent: bool
-    ) -> None:
+    def __init__(self, settings: Mqtt, desk: Desk, stopping: threading.Event, persistent: bool) -> None:
         super().__init__(daemon=True)
-        self._settings, self._fleet, self._archive, self._stopping = settings, fleet, archive, stopping
-        self._announcer, self._persistent = Announcer(archive), persistent
+        self._settings = settings
+        self.desk = desk
+        self._stopping = stopping
+        self._persistent = persistent
         self.error: str | None = "not connected to the broker yet"
         self._fetches: Counter[str] = Counter()
-        self._connected_at = self._busy_until = time.monotonic()
-        self._settled_at = time.monotonic() + _CATCH_UP_S
+        self._has_queue = False
+        self._connected_s = math.inf
+        self._caught_up_s = math.inf
+        self._busy_until_s = 0.0
+        self._ticked_s = time.monotonic()
+        self._silence_checked_s = 0.0
+
+    def is_listening(self) -> bool:
+        return self.error is None and time.monotonic() - self._ticked_s < _HUNG_S
 
     def run(self) -> None:
         while not self._stopping.is_set():
-            client = new_client(self._settings, self._archive.client_id, self._persistent)
             try:
-                self._session(client)
-            except (BrokerError, OSError, ValueError, sqlite3.Error) as error:
+                self._session()
+            except ArchiveError:
+                pass  # the next session leaves the readings with the broker
+            except (BrokerError, OSError, ValueError) as error:
                 if str(error) != self.error:
                     log.warning("%s", error)
                 self.error = str(error)
-            finally:
-                hang_up(client)
-            with suppress(sqlite3.Error):  # a broker that is down silences every buoy, and that is news too
-                self._check_silence()
-            self._stopping.wait(2)
+                retry_s = time.monotonic() + _RETRY_S
+                while not self._stopping.wait(_TICK_S) and time.monotonic() < retry_s:
+                    self.desk.tick(self.error)
 
-    def _session(self, client: paho.Client) -> None:
+    def _session(self) -> None:
+        """While the archive cannot be written, listen under a passing name. The broker then queues the messages of
+        the lasting one, as it does when `watch` is stopped."""
+        lasting_id = self.desk.client_id
+        persistent = self._persistent and lasting_id is not None
+        client = new_client(self._settings, lasting_id or f"reefcast-watch-{new_id()[:8]}", persistent)
         # paho acknowledges a message once this returns, so an observation is on disk by then.
         client.on_message = lambda _client, _data, message: self._receive(message)
-        connect(client, self._settings, self._persistent)
-        self.error, self._fetches = None, Counter()
-        self._connected_at = time.monotonic()
-        self._settled_at = self._connected_at + _CATCH_UP_S
-        client.subscribe([(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in MESSAGES)])
-        while not self._stopping.is_set():
-            if client.loop(0.1) != paho.MQTT_ERR_SUCCESS:
-                raise BrokerError("the connection to the broker was lost")
-            if time.monotonic() > self._busy_until:
-                self._fetch_retained(client)
-            self._check_silence()
-        client.disconnect()
+        try:
+            self._has_queue = connect(client, self._settings, persistent).session_present
+            self._subscribe(client)
+            while not self._stopping.is_set() and self.desk.client_id == lasting_id:
+                if client.loop(_TICK_S) != paho.MQTT_ERR_SUCCESS:
+                    raise BrokerError("the connection to the broker was lost")
+                if time.monotonic() > self._busy_until_s:
+                    self._fetch_retained(client)
+                self._tick()
+            client.disconnect()
+        finally:
+            hang_up(client)
+
+    def _subscribe(self, client: paho.Client) -> None:
+        client.subscribe([(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in _KINDS)])
+        self.error = None
+        self._fetches = Counter()
+        self._connected_s = time.monotonic()
+        self._caught_up_s = self._connected_s + 2 * _QUIET_S
+
+    def _tick(self) -> None:
+        now_s = time.monotonic()
+        if now_s - self._ticked_s >= _TICK_S / 2:
+            self._ticked_s = now_s
+            self.desk.tick(None)
+        if now_s > max(self._caught_up_s, self._silence_checked_s + 1):
+            self._silence_checked_s = now_s
+            self.desk.check_silence()
 
     def _fetch_retained(self, client: paho.Client) -> None:
         """A broker drops what overflows a client's queue (1000 in Mosquitto), as a large fleet's retained
         messages do. So whenever the line is quiet, ask again for a few of the buoys that lack any."""
-        lacking = (name for name, b in self._fleet.buoys.items() if not (b.health and b.alert and b.forecast))
+        lacking = (name for name, b in self.desk.fleet.buoys.items() if not (b.health and b.alert and b.forecast))
         if names := list(islice((name for name in lacking if self._fetches[name] < 3), _FETCHED_AT_ONCE)):
             self._fetches.update(names)
             filters = [topic(name, "+") for name in names]
             client.subscribe([(each, 1) for each in filters])
             client.unsubscribe(filters)
-            self._busy_until = time.monotonic() + 1
+            self._busy_until_s = time.monotonic() + 1
 
     def _receive(self, received: paho.MQTTMessage) -> None:
-        message = self._fleet.receive(received.topic, bytes(received.payload), received.retain)
-        if message and time.monotonic() < self._connected_at + _LONGEST_CATCH_UP_S:
-            self._settled_at = max(self._settled_at, time.monotonic() + 1)
-        if isinstance(message, Observation):
-            self._archive.keep(message)
-        elif isinstance(message, AlertSet) and message == self._fleet.buoys[message.buoy].alert:
-            self._announcer.alerts(message, received.retain, self._fleet.now_s())
-        self._busy_until = time.monotonic() + 0.08
-
-    def _check_silence(self) -> None:
-        if time.monotonic() > self._settled_at:
-            self._settled_at, now_s = time.monotonic() + 1, self._fleet.now_s()
-            for name in self._announcer.expected():  # even if the broker has forgotten them
-                self._fleet.expect(name)
-            for buoy in self._fleet.buoys.values():
-                self._announcer.silence(buoy, now_s)
+        now_s = time.monotonic()
+        catching_up = now_s < self._caught_up_s
+        if received.retain:
+            arrival = Arrival.RETAINED
+        else:
+            arrival = Arrival.QUEUED if catching_up and self._has_queue else Arrival.LIVE
+        try:
+            self.desk.receive(received.topic, bytes(received.payload), arrival)
+        except ArchiveError:
+            raise
+        except Exception:  # the broker would send it again, ahead of every alarm
+            log.exception("a message on %s could not be handled", received.topic)
+            self.desk.fleet.ignored += 1
+        if catching_up:
+            longest_s = self._connected_s + _LONGEST_CATCH_UP_S
+            self._caught_up_s = min(max(self._caught_up_s, time.monotonic() + _QUIET_S), longest_s)
+        self._busy_until_s = time.monotonic() + 0.08

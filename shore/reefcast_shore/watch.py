@@ -1,17 +1,19 @@
-"""Joins the subscriber, the webhook and the page."""
+"""Joins the subscriber, the webhook, the heartbeat and the page."""
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from reefcast.daemon.host import sole_daemon
 from reefcast_shore.archive import Archive
-from reefcast_shore.fleet import Fleet
+from reefcast_shore.desk import Desk
+from reefcast_shore.heartbeat import Heartbeat
 from reefcast_shore.server import make_server
 from reefcast_shore.settings import WatchConfig
 from reefcast_shore.subscriber import Subscriber
-from reefcast_shore.webhook import Messenger
+from reefcast_shore.views import View, buoy_view, fleet_view
+from reefcast_shore.webhook import WebhookSender
 
 
 @contextmanager
@@ -19,30 +21,39 @@ def watching(
     config: WatchConfig, now_s: Callable[[], float], persistent: bool = True
 ) -> Iterator[tuple[str, Subscriber]]:
     """Yields the page's address, and the thread that must stay alive."""
-    with sole_daemon(Path(config.state)):
-        stopping, archive, fleet = (
-            threading.Event(),
-            Archive(Path(config.state)),
-            Fleet(now_s, config.retired),
-        )
-        subscriber, messenger = (
-            Subscriber(config.mqtt, fleet, archive, stopping, persistent),
-            Messenger(config.webhook, archive, stopping),
-        )
+    with sole_daemon(Path(config.state)), closing(Archive(Path(config.state))) as archive:
+        stopping = threading.Event()
+        desk = Desk(archive, now_s, config.retired)
+        subscriber = Subscriber(config.mqtt, desk, stopping, persistent)
+        sender = WebhookSender(config.webhook, desk.outbox, stopping)
 
-        def problems() -> list[str]:
-            return [error for error in (subscriber.error, messenger.error) if error]
+        def can_wake_someone() -> bool:
+            return subscriber.is_listening() and sender.is_alive() and not sender.error
 
-        with make_server((config.listen, config.port), fleet, archive, problems) as server:
-            for thread in (
-                subscriber,
-                messenger,
-                threading.Thread(target=server.serve_forever, args=[0.1], daemon=True),
-            ):
-                thread.start()
+        heartbeat = Heartbeat(config.heartbeat_url or "", can_wake_someone, stopping)
+
+        def api(path: str) -> View | None:
+            errors = (subscriber.error, sender.error, desk.disk_error, heartbeat.error)
+            common = {"now_s": now_s(), "problems": list(filter(None, errors)), "ignored": desk.fleet.ignored}
+            listening = subscriber.is_listening()
+            if path == "/api/fleet":
+                return common | {"buoys": fleet_view(list(desk.fleet.buoys.values()), now_s(), listening)}
+            if buoy := desk.fleet.buoys.get(path.removeprefix("/api/buoy/")):
+                return common | buoy_view(buoy, archive, now_s(), listening)
+            return None
+
+        with make_server((config.listen, config.port), api) as server:
+            subscriber.start()
+            sender.start()
+            threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+            if config.heartbeat_url:
+                heartbeat.start()
             try:
                 yield f"http://{config.listen}:{server.server_port}/", subscriber
             finally:
                 stopping.set()
                 server.shutdown()
                 subscriber.join(2)
+                sender.join(1)
+                if not subscriber.is_alive():
+                    desk.save()

@@ -1,8 +1,9 @@
-"""Alert rules, and when they fire on observed hours or on forecast paths."""
+"""Alert rules, and the chance that one fires on a forecast's paths."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -31,7 +32,7 @@ class Condition(Settings, frozen=True, kw_only=True):
     def threshold(self) -> float:
         return self.below or self.above or 0.0
 
-    def holds(self, values: Array, slack: float = 0) -> Array:
+    def holds(self, values: Array | float, slack: float = 0) -> Any:
         return values >= self.threshold - slack if self.below is None else values < self.below + slack
 
 
@@ -53,11 +54,6 @@ class Rule(Settings, frozen=True, kw_only=True):
         holding = np.logical_and.reduce([c.holds(series[c.variable]) for c in self.when])
         return np.asarray(sliding_window_view(holding, self.hours, axis=-1).all(axis=-1))
 
-    def recovered(self, series: Series) -> bool:
-        """Only a real value on the safe side of the hysteresis counts."""
-        latest = [(c, series[c.variable][-1]) for c in self.when]
-        return any(not np.isnan(value) and not c.holds(value, c.hysteresis) for c, value in latest)
-
     def risk(self, hour: int, window: Array, futures: Array) -> Risk | None:
         """From the share of `futures` (path, lead, variable) on which the rule fires."""
         if any(c.variable not in VARIABLES or np.isnan(futures[0, 0, VARIABLES.index(c.variable)]) for c in self.when):
@@ -72,6 +68,12 @@ class Rule(Settings, frozen=True, kw_only=True):
 
 class _Preset(Settings, frozen=True):
     rule: list[Rule]
+
+
+@cache
+def shipped_rules() -> dict[str, Rule]:
+    """Those of every preset, by name."""
+    return {rule.name: rule for path in PRESETS.glob("*.toml") for rule in read_toml(path, _Preset).rule}
 
 
 def rules_from(presets: list[str], own: list[Rule], off: list[str]) -> list[Rule]:

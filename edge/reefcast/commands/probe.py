@@ -7,6 +7,8 @@ from itertools import groupby
 
 from paho.mqtt.reasoncodes import ReasonCode
 
+from reefcast.alerts.blindness import unread_oxygen
+from reefcast.alerts.lookout import channels_read
 from reefcast.config import Config, load_config
 from reefcast.daemon.clock import Clock, Timeline
 from reefcast.daemon.host import describe_system
@@ -14,6 +16,7 @@ from reefcast.errors import UserError
 from reefcast.messages import new_id, topic
 from reefcast.quality.assess import assess
 from reefcast.quality.ring import Ring
+from reefcast.quality.stations import measured_names
 from reefcast.reading import Reading, Stamp
 from reefcast.sensors.bus import Bus
 from reefcast.sensors.settings import AquaTroll, ExoModbus, Modbus, Serial
@@ -30,8 +33,8 @@ def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp)
             print(f"  {direction:<9}{data.hex(' ') if binary else repr(data)[1:]}")
     if sample.error:
         return [f"{instrument.name} {sample.error}"]
-    measured = {channel.name for each in config.instrument for channel in each.channels}
-    values, problems = assess(sample, now.utc_s, ring, measured, in_service=False), []
+    values = assess(sample, now.utc_s, ring, measured_names(config.instrument), in_service=False)
+    problems = []
     ring.add(Reading(new_id(), now, instrument.name, values))
     for name, value in values.items():
         reasons = ", ".join(reason for reason in value.reasons if reason != "uncompared")
@@ -39,7 +42,7 @@ def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp)
             f"  {name:<21}{'-' if value.value is None else value.value} {value.unit}  "
             f"{'derived ' * value.derived}{reasons}"
         )
-        if value.good is None and not value.derived:
+        if value.good is None and not value.derived and not (reasons == "out_of_water" and value.value is not None):
             problems.append(
                 f"{name} is {reasons or 'missing'}; check the sensor, and its `source` and `unit` in `channels`"
             )
@@ -71,7 +74,8 @@ def main(arguments: Namespace) -> None:
     timeline = Timeline.resume(clock, None)
     timeline.follow(clock, config.rtc)
     print(f"{arguments.config} is valid. {describe_system()}. Clock: {timeline.source}.")
-    now, problems = timeline.stamp(clock.monotonic_s()), []
+    now = timeline.stamp(clock.monotonic_s())
+    problems = list(unread_oxygen(config.instrument, channels_read(config.alerts.rules())).values())
     for instrument in sorted(config.instrument, key=lambda each: len(each.needs)):
         problems += probe_instrument(config, instrument, ring, now)
     if problems := problems + probe_broker(config):

@@ -13,7 +13,7 @@ def main(arguments: Namespace) -> None:
     folder = load_config(arguments.config).state_folder
     if arguments.action == "end":
         end_visit(folder)
-        print("Readings count again, and alerts resume at the next hour.")
+        print("Readings count again, and alerts resume with the next one.")
         return
     if not 0 < arguments.hours <= 72:
         raise UserError("--hours must be above 0 and at most 72")

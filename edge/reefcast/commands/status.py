@@ -2,27 +2,47 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 from reefcast.config import load_config
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.host import daemon_running
 from reefcast.errors import UserError
-from reefcast.messages import Health
+from reefcast.messages import Health, Sensor
 from reefcast.reading import Stamp
 from reefcast.store import queries
+from reefcast.times import duration
 from reefcast.variables import HOUR_S
 
 
-def describe(health: Health) -> Iterator[tuple[str, str]]:
-    yield "as of", f"{health.time:%Y-%m-%d %H:%M} UTC (clock: {health.clock})"
+def age_of(saved: Stamp, clock: Clock, has_rtc: bool) -> float | None:
+    """In seconds; None if it is from an earlier boot and no clock can say."""
+    if saved.boot == clock.boot:
+        return clock.monotonic_s() - saved.monotonic_s
+    if saved.trusted and (has_rtc or clock.synchronised()) and clock.wall_s() >= saved.utc_s:
+        return clock.wall_s() - saved.utc_s
+    return None
+
+
+def _ago(age_s: float | None) -> str:
+    return "before the last reboot" if age_s is None else f"{duration(age_s)} ago"
+
+
+def _sensor(sensor: Sensor, age_s: float | None) -> str:
+    latest = sensor.latest
+    value = f"{latest.value:g} {latest.unit}, flag {latest.flag}" if latest and latest.value is not None else "no value"
+    if sensor.good_age_s is None:
+        last_good = "none in 48 h"
+    else:
+        last_good = _ago(None if age_s is None else age_s + sensor.good_age_s)
+    notes = [*(latest.reasons if latest else ()), *filter(None, [sensor.error])]
+    return "; ".join([value, f"last good: {last_good}", *notes])
+
+
+def describe(health: Health, age_s: float | None) -> Iterator[tuple[str, str]]:
+    yield "as of", f"{health.time:%Y-%m-%d %H:%M} UTC, {_ago(age_s)} (clock: {health.clock})"
     for name, sensor in health.sensors.items():
-        latest = sensor.latest
-        value = (
-            f"{latest.value:g} {latest.unit}, flag {latest.flag}" if latest and latest.value is not None else "no value"
-        )
-        age = "none in 48 h" if sensor.good_age_s is None else f"{sensor.good_age_s // 60} min before"
-        notes = [*(latest.reasons if latest else ()), *filter(None, [sensor.error])]
-        yield name, "; ".join([value, f"last good: {age}", *notes])
+        yield name, _sensor(sensor, age_s)
     yield "alerts", ", ".join(health.alerts) or "none active"
     yield (
         "model",
@@ -37,7 +57,6 @@ def describe(health: Health) -> Iterator[tuple[str, str]]:
             "coral",
             f"{coral.level}, HotSpot {coral.hotspot}, {coral.dhw} °C-weeks from {coral.days} of 84 days. {coral.note}",
         )
-    yield "uplink", health.uplink_error or "no error"
     yield "drops", ", ".join(f"{count} {kind}" for kind, count in health.drops.items()) or "none"
     days = "no visit logged" if health.days_since_service is None else f"{health.days_since_service} days ago"
     yield "service", "in progress" if health.in_service else days
@@ -49,11 +68,22 @@ def main(arguments: Namespace) -> None:
     config, clock = load_config(arguments.config), Clock()
     with queries.beside_daemon(config.state_folder) as database:
         health, beat = queries.state(database, "health", Health), queries.state(database, "beat", Stamp)
+        uplink = queries.state(database, "uplink", str)
         backlog = queries.backlog(database)
     running = daemon_running(config.state_folder)
-    rows = [("daemon", "running" if running else "not running"), ("backlog", f"{backlog} messages")]
-    for label, text in [*rows, *(describe(health) if health else [])]:
+    age_s = age_of(beat, clock, config.rtc) if beat else None
+    rows = [
+        ("daemon", "running" if running else "not running"),
+        ("uplink", (uplink or "connecting") if running else "not connected"),
+        ("backlog", f"{backlog} messages"),
+    ]
+    for instrument in config.instrument:
+        if not Path(instrument.port).exists():
+            rows.append((instrument.name, f"unplugged: {instrument.port} does not exist"))
+    if health:
+        rows += describe(health, age_s)
+    for label, text in rows:
         print(f"{label:<21} {text}")
     progressing = beat and beat.boot == clock.boot and clock.monotonic_s() - beat.monotonic_s < 2 * HOUR_S
     if arguments.check and not (running and progressing):
-        raise UserError("the daemon is not running, or has closed no hour lately; start or restart it")
+        raise UserError("the daemon is not running, or has done nothing for two hours; start or restart it")

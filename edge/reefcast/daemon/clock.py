@@ -6,14 +6,14 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
 from reefcast.reading import Stamp
 
 Events = queue.SimpleQueue[Callable[[], None]]
-Source = Literal["ntp", "gps", "rtc", "untrusted"]
+Source = Literal["ntp", "gps", "rtc", "untrusted"]  # the best first
 _TICK_S = 2
 STEP_S = 900  # a smaller difference is drift, and is followed without correcting the record
 _EARLIEST_S = 1_767_225_600  # 2026: an RTC that says less has a flat battery
@@ -46,6 +46,13 @@ class Clock:
             return None
 
 
+class Step(NamedTuple):
+    """A jump of the buoy's time."""
+
+    size_s: float
+    better_source: bool  # only then is the past known to have been wrong
+
+
 class Timeline(Struct):
     """UTC as an offset from this boot's monotonic clock, so that only a trusted source can move it."""
 
@@ -60,8 +67,8 @@ class Timeline(Struct):
     def stamp(self, monotonic_s: float) -> Stamp:
         return Stamp(self.boot, monotonic_s, monotonic_s + self.offset_s, self.source != "untrusted")
 
-    def follow(self, clock: Clock, has_rtc: bool, gps_offset_s: float | None = None) -> float | None:
-        """Take the best source there is. Returns the step by which this boot's stamps need correcting, if they do."""
+    def follow(self, clock: Clock, has_rtc: bool, gps_offset_s: float | None = None) -> Step | None:
+        """Take the best source there is. Returns the step, if the time jumped or came to be trusted."""
         source: Source
         if clock.synchronised():
             source, offset_s = "ntp", clock.wall_s() - clock.monotonic_s()
@@ -72,7 +79,8 @@ class Timeline(Struct):
         else:
             return None
         step_s, newly_trusted = offset_s - self.offset_s, self.source == "untrusted"
+        better_source = get_args(Source).index(source) < get_args(Source).index(self.source)
         self.source = source
         if newly_trusted or abs(step_s) > 0.5:
             self.offset_s = offset_s
-        return step_s if newly_trusted or abs(step_s) > STEP_S else None
+        return Step(step_s, better_source) if newly_trusted or abs(step_s) > STEP_S else None

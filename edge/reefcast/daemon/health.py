@@ -33,6 +33,7 @@ def health_of(
     store: Store,
     uplink_error: str | None,
     in_service: bool,
+    run: str,
 ) -> Health:
     memory, battery = outlook.memory, sensors.get("battery")
     serviced_s = memory.serviced_s if now.trusted else None
@@ -57,4 +58,8 @@ def health_of(
         in_service=in_service,
         days_since_service=serviced_s and round((now.utc_s - serviced_s) / 86400, 1),
         system=describe_system(),
+        active=list(memory.alerts.active.values()),
+        series=memory.alerts.series,
+        sequence=memory.alerts.sequence,
+        run=run,
     )

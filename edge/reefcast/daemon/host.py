@@ -59,6 +59,11 @@ class Watchdog:
             notify("WATCHDOG=1")
 
 
+def board_serial() -> str:
+    serial = Path("/proc/device-tree/serial-number")
+    return serial.read_text().strip("\0") if serial.exists() else ""
+
+
 def describe_system() -> str:
     board = Path("/proc/device-tree/model")
     name = board.read_text().strip("\0") if board.exists() else os.uname().sysname

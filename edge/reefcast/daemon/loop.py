@@ -4,32 +4,36 @@ One thread owns all state. Ports, the model and the broker each wait in threads 
 """
 
 import logging
+import math
 import threading
 import time
 from functools import partial
 
+from reefcast.alerts.lookout import Lookout
 from reefcast.config import Config
-from reefcast.daemon import host, visits
-from reefcast.daemon.clock import STEP_S, Clock, Events, Timeline
+from reefcast.daemon import host, schedule, visits
+from reefcast.daemon.clock import STEP_S, Clock, Events, Step, Timeline
 from reefcast.daemon.health import health_of, sensors_of
 from reefcast.daemon.outlook import Memory, Outlook
 from reefcast.daemon.sampling import Samplers
 from reefcast.forecast.chain import Answer, best_answer
 from reefcast.forecast.features import fill_gaps
 from reefcast.forecast.worker import Worker
-from reefcast.messages import Message, new_id
+from reefcast.messages import AlertSet, Health, Message, new_id
 from reefcast.quality.assess import assess
-from reefcast.quality.hourly import HALF_HOUR_S
 from reefcast.quality.ring import SPAN_S, Ring
+from reefcast.quality.stations import measured_names
 from reefcast.reading import Reading, Stamp
 from reefcast.sensors.bus import Sample
 from reefcast.store.store import Outgoing, Store
+from reefcast.times import moment
 from reefcast.uplink.courier import Courier
 from reefcast.uplink.home_assistant import discovery
 from reefcast.variables import HOUR_S, VARIABLES, Array
 
 log = logging.getLogger(__name__)
 _DELIVERY_PATIENCE_S = 30
+_CONFIRMATION_PATIENCE_S = 120  # for a second sample, before the alert goes out unconfirmed
 
 
 class Daemon:
@@ -37,11 +41,13 @@ class Daemon:
         self._config, self._clock, self._once = config, clock, once
         self._events, self._stopping = Events(), False
         self._period_s = 60 * config.sample_minutes
-        self._measured = {channel.name for each in config.instrument for channel in each.channels}
+        self._measured = measured_names(config.instrument)
         self._samplers, self._worker = Samplers(config.instrument, self._events, self._record), Worker()
         self._forecasting = self._in_service = False
         self._taken_in_service: set[str] = set()
         self._announced: object = None  # to Home Assistant
+        self._run_id = new_id()[:8]
+        self._confirm_by_s = math.inf
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -70,15 +76,20 @@ class Daemon:
         self._courier = Courier(config.mqtt, config.buoy, store)
         self._timeline = Timeline.resume(self._clock, store.state("timeline", Timeline))
         memory = store.state("memory", Memory) or Memory()
+        if memory.board_serial not in ("", host.board_serial()):  # a copy of another buoy's card
+            memory.alerts.series = new_id()
+        memory.board_serial = host.board_serial()
         self._outlook = Outlook(config, memory, partial(store.state, kind=bytes))
+        self._lookout = Lookout(memory.alerts, config.alerts.rules(), config.instrument, self._period_s)
+        self._told = memory.alerts.gist()
         self._next_sample_s = self._clock.monotonic_s()
-        if (step_s := self._timeline.follow(self._clock, config.rtc)) is not None:
-            store.restamp(self._clock.boot, step_s, {"timeline": self._timeline})
+        step = self._timeline.follow(self._clock, config.rtc)
         now = self._now()
-        same_times = (memory.trusted and now.trusted) if memory.boot != now.boot else step_s is None
+        same_times = (memory.trusted and now.trusted) if memory.boot != now.boot else step is None
         if not same_times or (memory.closed_hour or 0) > now.utc_s / HOUR_S + 1:
             self._outlook.forget_hours()
-        self._ring = Ring(store.recent(now, SPAN_S))
+        self._adopt_time(step)
+        self._lookout.follow_configuration(moment(now.utc_s))
         self._follow_service()
         self._publish()
         log.info("%s started with %s time", config.buoy, self._timeline.source)
@@ -90,9 +101,10 @@ class Daemon:
             now = self._now()
             if now.monotonic_s >= self._next_sample_s:
                 self._samplers.request(now.monotonic_s)
-                self._schedule(now)
+                self._next_sample_s = self._next_slot_s(now)
             self._follow_service()
             self._samplers.start_due(now.monotonic_s, partial(self._ring.water, now.utc_s))
+            self._give_up_confirming(now)
             self._close_hour(now)
             busy = bool(self._samplers.due) or self._forecasting
             if not busy and (self._once or now.utc_s + self._next_sample_s - now.monotonic_s > until_s):
@@ -101,30 +113,39 @@ class Daemon:
                 self._worker.release_if_idle()
             if self._courier.is_alive() and not self._samplers.stuck(now.monotonic_s):
                 watchdog.feed()
-            wait_s = min(self._next_sample_s - now.monotonic_s, HALF_HOUR_S + 0.5 - now.utc_s % HALF_HOUR_S)
+            wake_at_s = min(self._next_sample_s, self._confirm_by_s)
+            wait_s = min(wake_at_s - now.monotonic_s, schedule.until_half_hour_s(now.utc_s))
             if event := self._clock.wait(self._events, wait_s, busy):
                 try:
                     event()
                 except Exception:  # measuring never stops because something else broke
                     log.exception("a step failed; carrying on")
 
-    def _schedule(self, now: Stamp) -> None:
-        # Just after each slot's start, and never the same slot twice, whatever the rounding.
-        wait_s = self._period_s + 1.01 - (now.utc_s + 1) % self._period_s
-        self._next_sample_s = float("inf") if self._once else now.monotonic_s + wait_s
+    def _next_slot_s(self, now: Stamp) -> float:
+        if self._once:
+            return math.inf
+        period_s = self._period_s
+        if self._config.sample_faster_in_low_oxygen and self._lookout.oxygen_is_low():
+            period_s = min(period_s, schedule.LOW_OXYGEN_PERIOD_S)
+        return now.monotonic_s + schedule.until_next_slot_s(now.utc_s, period_s)
 
     def _now(self) -> Stamp:
         return self._timeline.stamp(self._clock.monotonic_s())
 
     def _follow_clock(self, gps_offset_s: float | None = None) -> None:
-        if (step_s := self._timeline.follow(self._clock, self._config.rtc, gps_offset_s)) is not None:
-            log.info("the time is now from %s; this boot's readings move by %.0f s", self._timeline.source, step_s)
+        if step := self._timeline.follow(self._clock, self._config.rtc, gps_offset_s):
+            log.info("the time is now from %s, and moved by %.0f s", self._timeline.source, step.size_s)
             self._outlook.forget_hours()
-            self._store.restamp(self._clock.boot, step_s, {"timeline": self._timeline} | self._outlook.state())
-            now = self._now()
-            self._ring = Ring(self._store.recent(now, SPAN_S))
-            self._schedule(now)
+            self._adopt_time(step)
+            self._next_sample_s = self._next_slot_s(self._now())
             self._publish()
+
+    def _adopt_time(self, step: Step | None) -> None:
+        now = self._now()
+        if step and step.better_source:
+            sequence = self._lookout.board.next_sequence(now.utc_s)
+            self._store.redate(now, STEP_S, sequence, {"timeline": self._timeline} | self._outlook.state())
+        self._ring = Ring(self._store.recent(now, SPAN_S))
 
     def _follow_service(self) -> None:
         if in_service := visits.in_service(self._config.state_folder, self._clock, self._period_s):
@@ -140,29 +161,44 @@ class Daemon:
         if sample.gps_fix:
             utc_s, arrived_s = sample.gps_fix
             self._follow_clock(utc_s + time.monotonic() - arrived_s - self._clock.monotonic_s())
-        if sample.instrument.channels:
-            self._follow_service()
-            now, in_service = self._now(), self._in_service or sample.instrument.name in self._taken_in_service
-            self._taken_in_service.discard(sample.instrument.name)
-            values = assess(sample, now.utc_s, self._ring, self._measured, in_service)
-            reading = Reading(new_id(), now, sample.instrument.name, values)
-            self._store.commit(reading, state={"timeline": self._timeline})
+        if not sample.instrument.channels:
+            return
+        self._follow_service()
+        now = self._now()
+        name = sample.instrument.name
+        in_service = self._in_service or name in self._taken_in_service
+        self._taken_in_service.discard(name)
+        reading = Reading(new_id(), now, name, assess(sample, now.utc_s, self._ring, self._measured, in_service))
+        try:
+            if not in_service and self._lookout.judge_reading(reading, self._ring):
+                self._samplers.request_again(name)
+        finally:
             self._ring.add(reading)
-            self._courier.wake()
+            observation = reading.observation(self._config.buoy, self._lookout.board.next_sequence(now.utc_s))
+            self._commit([observation], reading, with_health=False)
+
+    def _give_up_confirming(self, now: Stamp) -> None:
+        board = self._lookout.board
+        if not board.suspected:
+            self._confirm_by_s = math.inf
+        elif now.monotonic_s < self._confirm_by_s:
+            self._confirm_by_s = min(self._confirm_by_s, now.monotonic_s + _CONFIRMATION_PATIENCE_S)
+        else:
+            board.raise_suspected(list(board.suspected))
+            self._confirm_by_s = math.inf
+            self._publish()
 
     def _hour_to_close(self, now: Stamp) -> int | None:
-        """An hour closes once no later reading could be nearer to its top, and at half past at the latest."""
-        hour, past_s = divmod(now.utc_s + self._once * self._period_s / 2, HOUR_S)
-        if hour <= (self._outlook.memory.closed_hour or 0):
-            return None
-        next_s = past_s + self._next_sample_s - now.monotonic_s
-        good_at = [self._ring.last_good.get(name, (0.0,))[0] for name in self._measured if name in VARIABLES]
-        settled = next_s > HALF_HOUR_S or all(abs(when - hour * HOUR_S) <= next_s for when in good_at)
-        overdue = past_s > HALF_HOUR_S and not self._once
-        return int(hour) if overdue or (settled and not self._samplers.due) else None
+        sampling = bool(self._samplers.due)
+        if self._once:
+            return None if sampling else schedule.hour_of_wake(now.utc_s, self._period_s)
+        last_good_s = [self._ring.last_good.get(name, (0.0,))[0] for name in self._measured if name in VARIABLES]
+        next_sample_utc_s = now.utc_s + self._next_sample_s - now.monotonic_s
+        return schedule.hour_to_close(now.utc_s, next_sample_utc_s, last_good_s, sampling)
 
     def _close_hour(self, now: Stamp) -> None:
-        if self._forecasting or (hour := self._hour_to_close(now)) is None:
+        hour = self._hour_to_close(now)
+        if self._forecasting or hour is None or hour <= (self._outlook.memory.closed_hour or 0):
             return
         window, flags = self._ring.window(hour)
         self._forecasting = True
@@ -187,18 +223,63 @@ class Daemon:
             return  # the clock was corrected meanwhile, so the hour is closed again under its true label
         if answer and answer.model != outlook.memory.model:
             log.info("; ".join([f"forecasting with {answer.model}", *answer.warnings]))
-        forecast = outlook.close(hour, window, flags, answer, now)
-        if not self._in_service:
-            sampled = [each for each in self._config.instrument if each.name in self._samplers.errors]
-            outlook.judge(hour, self._ring, forecast.risks if forecast else {}, sampled, now)
-        self._publish(outlook.alert_set(now), *filter(None, [forecast]))
+        forecast = None
+        try:
+            forecast = outlook.close(hour, window, flags, answer, now)
+            if not self._in_service:
+                self._lookout.judge_forecast(forecast.risks if forecast else {}, moment(now.utc_s))
+                if now.trusted and (stress := outlook.heat_stress(hour)):
+                    self._lookout.judge_heat_stress(stress, moment(now.utc_s))
+        finally:  # whatever became of the forecast, the shore hears from the buoy
+            self._commit([*filter(None, [forecast])], with_alerts=True)
 
-    def _publish(self, *messages: Message) -> None:
-        """With the health, and the state that they came from, in one transaction."""
-        config, now = self._config, self._now()
-        sensors = sensors_of(config, self._ring, self._samplers.errors, now)
-        health = health_of(
-            config,
+    def _publish(self) -> None:
+        self._commit([])
+
+    def _commit(
+        self,
+        messages: list[Message],
+        reading: Reading | None = None,
+        with_alerts: bool = False,
+        with_health: bool = True,
+    ) -> None:
+        """Messages and the state that they came from, in one transaction. A change of the alerts always goes too."""
+        now = self._now()
+        board = self._lookout.board
+        alerts_changed = board.gist() != self._told
+        if with_alerts or alerts_changed:
+            messages = [*messages, self._alert_set(now)]
+        board.next_sequence(now.utc_s)
+        health = self._health(now)
+        outgoing = [Outgoing.of(message) for message in messages]
+        state: dict[str, object] = {"timeline": self._timeline, "memory": self._outlook.memory}
+        state |= {"health": health, "beat": now}
+        if with_health or alerts_changed:
+            outgoing += [Outgoing.of(health), *self._discovery(health, now)]
+            state |= self._outlook.state()
+        self._store.commit(reading, outgoing, state)
+        self._told = board.gist()
+        self._courier.wake(urgent=alerts_changed)
+        if alerts_changed:
+            self._next_sample_s = min(self._next_sample_s, self._next_slot_s(now))
+
+    def _alert_set(self, now: Stamp) -> AlertSet:
+        board = self._lookout.board
+        return AlertSet(
+            buoy=self._config.buoy,
+            time_trusted=now.trusted,
+            time=moment(now.utc_s),
+            series=board.series,
+            sequence=board.next_sequence(now.utc_s),
+            active=list(board.active.values()),
+            thresholds=self._lookout.thresholds(),
+            ended=board.recently_ended(moment(now.utc_s)),
+        )
+
+    def _health(self, now: Stamp) -> Health:
+        sensors = sensors_of(self._config, self._ring, self._samplers.errors, now)
+        return health_of(
+            self._config,
             now,
             self._timeline.source,
             sensors,
@@ -206,14 +287,16 @@ class Daemon:
             self._store,
             self._courier.error,
             self._in_service,
+            self._run_id,
         )
-        outgoing = [Outgoing.of(message) for message in (*messages, health)]
-        units = {name: sensor.latest.unit for name, sensor in sensors.items() if sensor.latest}
-        if config.home_assistant and (announcement := (units, now.utc_s // 86400)) != self._announced:
-            self._announced = announcement  # daily too, for a broker that has lost its retained messages
-            outgoing.append(discovery(config.buoy, units))
-        self._store.commit(messages=outgoing, state=self._outlook.state() | {"health": health, "beat": now})
-        self._courier.wake()
+
+    def _discovery(self, health: Health, now: Stamp) -> list[Outgoing]:
+        units = {name: sensor.latest.unit for name, sensor in health.sensors.items() if sensor.latest}
+        announcement = units, now.utc_s // 86400  # daily too, for a broker that has lost its retained messages
+        if not self._config.home_assistant or announcement == self._announced:
+            return []
+        self._announced = announcement
+        return [discovery(self._config.buoy, units)]
 
     def _await_delivery(self) -> None:
         """For as long as the backlog shrinks."""

@@ -1,6 +1,6 @@
-"""What happens when an hour closes: the forecast, its score and the alerts. No I/O."""
+"""What happens when an hour closes: the forecast and its score. No I/O."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from msgspec import Struct, field
@@ -11,13 +11,11 @@ from reefcast.forecast.chain import Answer
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import DECIMALS, Prediction
 from reefcast.forecast.tracker import Tracker
-from reefcast.messages import AlertSet, Forecast, HeatStress, History, Message, Risk, VariableForecast
+from reefcast.messages import Forecast, HeatStress, History, VariableForecast
 from reefcast.quality.checks import MISSING
-from reefcast.quality.ring import Ring
 from reefcast.reading import Stamp
-from reefcast.sensors.settings import Serial
-from reefcast.times import hour_moment, moment
-from reefcast.variables import HORIZON, TEMPERATURE, UNITS, VARIABLES, WINDOW, Array, present
+from reefcast.times import hour_moment
+from reefcast.variables import HORIZON, TEMPERATURE, UNITS, VARIABLES, Array, present
 
 
 class Memory(Struct):
@@ -32,6 +30,7 @@ class Memory(Struct):
     alerts: board.Board = field(default_factory=board.Board)
     daily_temperature: dict[int, float] = {}
     serviced_s: float | None = None
+    board_serial: str = ""
 
 
 class Outlook:
@@ -41,7 +40,6 @@ class Outlook:
         for name, part in self.tracker.parts().items():
             if (data := saved(f"tracker:{name}")) and len(data) == part.nbytes:
                 part[...] = np.frombuffer(data, part.dtype).reshape(part.shape)
-        memory.alerts.forget_all_but(self._rules, config.instrument)
 
     def state(self) -> dict[str, object]:
         return {"memory": self.memory} | {
@@ -85,36 +83,7 @@ class Outlook:
                 if (marks != MISSING).any()
             },
             risks={rule.name: risk for rule in self._rules if (risk := rule.risk(hour, window, futures))},
-        )
-
-    def judge(
-        self,
-        hour: int,
-        ring: Ring,
-        risks: dict[str, Risk],
-        sampled: Sequence[Serial],
-        now: Stamp,
-    ) -> None:
-        series = dict(zip(VARIABLES, ring.window(hour)[0].T)) | ring.other_channels(hour)
-        if now.trusted and (stress := self.heat_stress(hour)) and stress.hotspot is not None:
-            series |= {"hotspot": np.full(WINDOW, stress.hotspot), "dhw": np.full(WINDOW, stress.dhw)}
-        alerts, when = self.memory.alerts, moment(now.utc_s)
-        alerts.apply(board.observed(self._rules, series, when))
-        alerts.apply(board.forecast(self._rules, risks, alerts.active, when))
-        alerts.apply(board.sensors(sampled, ring, alerts.missed, when))
-
-    def alert_set(self, now: Stamp) -> Message:
-        alerts = self.memory.alerts
-        # Tied to the clock, so that it does not go back when a full disk or a backup loses the saved count.
-        alerts.sequence = max(alerts.sequence + 1, int(now.utc_s))
-        return AlertSet(
-            buoy=self._config.buoy,
-            time_trusted=now.trusted,
-            time=moment(now.utc_s),
-            series=alerts.series,
-            sequence=alerts.sequence,
-            active=list(alerts.active.values()),
-            thresholds=board.thresholds(self._rules),
+            sequence=memory.alerts.next_sequence(now.utc_s),
         )
 
 

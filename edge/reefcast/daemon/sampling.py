@@ -5,13 +5,14 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from reefcast.daemon.clock import Events
+from reefcast.quality.derive import FORMULAS
 from reefcast.sensors.bus import Bus, Sample
 from reefcast.sensors.settings import Serial
 
 log = logging.getLogger(__name__)
 _PATIENCE_S = 120  # for another instrument's temperature or salinity
 _STUCK_S = 3 * 3600  # every wait in a driver is shorter than this
-_GIVES = {"conductivity": "salinity", "specific_conductance": "salinity"}
+_GIVES = {formula.source: formula.variable for formula in FORMULAS if formula.variable == "salinity"}
 
 
 class Samplers:
@@ -31,6 +32,10 @@ class Samplers:
 
     def request(self, monotonic_s: float) -> None:
         self._due = {instrument.name: monotonic_s for instrument in self._instruments} | self._due
+
+    def request_again(self, name: str) -> None:
+        """Ahead of the others on its port, and without waiting for their temperature or salinity."""
+        self._due[name] = float("-inf")
 
     def start_due(self, monotonic_s: float, water: Callable[[], Mapping[str, float]]) -> None:
         due = [instrument for instrument in self._instruments if instrument.name in self._due]

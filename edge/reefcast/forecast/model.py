@@ -11,7 +11,7 @@ from reefcast.forecast.features import Features, describe
 from reefcast.forecast.physics import make_physical
 from reefcast.forecast.prediction import Prediction
 from reefcast.forecast.runtime import load_forest, onnx_session
-from reefcast.variables import Array, Position
+from reefcast.variables import COUNT, HORIZON, Array, Position
 
 
 def in_own_units(features: Features, outputs: Array) -> Prediction:
@@ -25,6 +25,8 @@ class Model:
         self._bundle = bundle = parts.Bundle(path)
         self.manifest = bundle.manifest
         self.paths = self._array(parts.PATHS)
+        if self.paths.shape[1:] != (HORIZON, COUNT) or not self.paths.size or not np.isfinite(self.paths).all():
+            raise UserError(f"{path} has no usable {parts.PATHS}; train it again")
         with bundle.open(parts.NETWORK) as graph:
             self._session = onnx_session(graph.read())
         self._forest = None

@@ -1,98 +1,117 @@
 """From an instrument's sample to flagged values: convert, calibrate, derive, check."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
 from reefcast.errors import UserError
 from reefcast.messages import Value
-from reefcast.quality.checks import Reason, check, flags_of
-from reefcast.quality.ring import Ring
-from reefcast.seawater import oxygen_solubility_mgl, practical_salinity, salinity_from_specific
+from reefcast.quality.checks import FAILING, LIMITS, Reason, check, flags_of
+from reefcast.quality.derive import Derived
+from reefcast.quality.ring import Cell, Ring, Row, table_of
+from reefcast.quality.stations import Station, stations_of
 from reefcast.sensors.bus import Sample
 from reefcast.sensors.driver import Raw
 from reefcast.sensors.settings import Channel
 from reefcast.units import HELPER_UNITS, conversion
-from reefcast.variables import HOUR_S, UNITS, VARIABLES
+from reefcast.variables import HOUR_S, OXYGEN, UNITS, VARIABLES
 
-_FAILING = ~(Reason.GROSS_RANGE - 1)
 _UNITS = UNITS | HELPER_UNITS | {"depth": "m"}
+_SPANS = {name: limits.fail for name, limits in zip(VARIABLES, LIMITS)}
+_SPANS |= {"conductivity": (-1, 200), "specific_conductance": (-1, 200)}
+_ASSUMED = {"temperature": 25.0, "salinity": 35.0}  # warm sea water holds little oxygen, so this errs towards an alarm
+_NEVER_SUBMERGED = ("battery", "air_", "wind_")  # the starts of channel names
+
+Cells = dict[str, Cell]
 
 
 def assess(sample: Sample, utc_s: float, ring: Ring, measured: Collection[str], in_service: bool) -> dict[str, Value]:
     """`measured` names every channel on the buoy; only what none of them gives is derived."""
     channels = {channel.name: channel for channel in sample.instrument.channels}
-    numbers, reasons = {}, {}
-    for name, channel in channels.items():
-        numbers[name], reasons[name] = _calibrated(channel, sample.values.get(name, Raw(math.nan)))
-    sources = {}
-    for name, number, inputs in _derive(numbers, ring.water(utc_s), measured):
-        numbers[name], reasons[name], sources[name] = round(float(number), 4), 0, inputs
-    reasons = {name: bits | Reason.SERVICE * in_service for name, bits in reasons.items()}
-
-    earlier = ring.lookback(sample.instrument.name, utc_s)
-    verdicts = check(
-        np.array([*(row.utc_s for row in earlier), utc_s]),
-        np.array([*(row.values for row in earlier), [numbers.get(name, np.nan) for name in VARIABLES]]),
-        np.array([*(row.reasons for row in earlier), [reasons.get(name, 0) for name in VARIABLES]]),
-    )[-1]
-    reasons |= {name: int(bits) for name, bits in zip(VARIABLES, verdicts) if name in numbers}
-    for name, inputs in sources.items():
-        for source in inputs:
-            reasons[name] |= reasons.get(source, 0) & _FAILING
-
+    cells = {name: _calibrated(channel, sample.values.get(name, Raw(math.nan))) for name, channel in channels.items()}
+    if in_service:
+        cells = {name: cell.flagged(Reason.SERVICE) for name, cell in cells.items()}
+    variables: dict[str, str] = {}
+    for station in stations_of(sample.instrument, measured):
+        variables |= {name: variable for variable, name in station.channels.items()}
+        inputs = {}
+        for derived in station.derived:
+            cells[derived.name], inputs[derived.name] = _derive(derived, cells, ring, utc_s)
+        cells |= _checked(station, Row(utc_s, sample.instrument.name, cells), ring)
+        for name, sources in inputs.items():
+            for source in sources:
+                cells[name] = cells[name].flagged(cells[source].reasons & FAILING)
     if "tide" in channels and "vertical_velocity" not in measured:
-        then, level = ring.last_good.get("tide", (-math.inf, math.nan))
-        rate = (numbers["tide"] - level) / (utc_s - then) if 30 < utc_s - then < 2 * HOUR_S else math.nan
-        numbers["vertical_velocity"], reasons["vertical_velocity"] = round(rate, 8), reasons["tide"]
+        variables["vertical_velocity"] = "vertical_velocity"
+        cells["vertical_velocity"] = _rate_of_rise(cells["tide"], ring, utc_s)
 
     values = {}
-    for name, number in numbers.items():
-        bits = reasons[name] | (Reason.UNCOMPARED if name not in UNITS else 0)
-        flag = flags_of(np.array(number), np.array(bits)).item()
-        words = tuple(
-            str(reason.name).lower() for reason in Reason(bits) if reason > Reason.UNCOMPARED or name in UNITS
-        )
-        unit = _UNITS.get(name) or channels[name].unit
-        values[name] = Value(None if math.isnan(number) else number, unit, flag, words, name not in channels)
+    for name, cell in cells.items():
+        unit = _UNITS.get(variables[name]) or channels[name].unit
+        values[name] = _value(cell, unit, has_checks=variables[name] in UNITS, derived=name not in channels)
     return values
 
 
-def _calibrated(channel: Channel, raw: Raw) -> tuple[float, int]:
+def _calibrated(channel: Channel, raw: Raw) -> Cell:
     try:
-        gain, offset = conversion("tide" if channel.name == "depth" else channel.name, raw.unit or channel.unit)
+        gain, offset = conversion(channel.quantity, raw.unit or channel.unit)
     except UserError:  # the instrument was switched to a unit that this quantity cannot have
-        return math.nan, Reason.INSTRUMENT_FAULT
-    if raw.value == 0 and channel.name in ("do_mgl", "do_percent"):
-        return 0.0, raw.reason  # what a dead sensor sends; an offset would disguise it
+        return Cell(math.nan, Reason.INSTRUMENT_FAULT)
+    if raw.value == 0 and channel.measures in OXYGEN:
+        return Cell(0.0, raw.reason)  # what a dead sensor sends; an offset would disguise it
     number = (raw.value * gain + offset) * channel.gain + channel.offset
-    return (round(number, 7) if math.isfinite(number) else math.nan), raw.reason
+    return Cell(round(number, 7) if math.isfinite(number) else math.nan, raw.reason)
 
 
-def _derive(
-    own: Mapping[str, float], others: Mapping[str, float], measured: Collection[str]
-) -> Iterator[tuple[str, float, list[str]]]:
-    """Each derived value with its inputs. Later steps see what the caller has added to `own`."""
+def _derive(derived: Derived, cells: Cells, ring: Ring, utc_s: float) -> tuple[Cell, list[str]]:
+    """The value, and the channels of this reading whose failure would fail it too."""
+    formula = derived.formula
+    source = cells[derived.source].number
+    if formula.variable == "salinity":
+        source = _if_plausible(source, formula.source)
+    conditions = []
+    inputs = [derived.source]
+    reasons = cells[derived.source].reasons & Reason.SERVICE
+    for variable, name in zip(formula.conditions, derived.conditions):
+        cell = cells.get(name) or Cell(ring.water(utc_s).get(name, math.nan))
+        number = math.nan if cell.reasons & Reason.INSTRUMENT_FAULT else _if_plausible(cell.number, variable)
+        if math.isnan(number) and formula.variable == "do_mgl":  # a rough value can still raise an alarm
+            number = ring.last_good[name][1] if name in ring.last_good else _ASSUMED[variable]
+            reasons |= Reason.UNCOMPENSATED
+        elif name in cells and formula.needs_conditions:
+            inputs.append(name)
+        conditions.append(number)
+    return Cell(round(float(formula.convert(source, *conditions)), 4), reasons), inputs
 
-    def water(name: str, low: float, high: float) -> float:
-        value = own.get(name, others.get(name, math.nan))
-        return value if low <= value <= high else math.nan
 
-    temperature = water("temperature", -5, 45)
-    if "salinity" not in measured:
-        if "conductivity" in own:
-            yield (
-                "salinity",
-                float(practical_salinity(water("conductivity", -1, 200), temperature)),
-                ["conductivity", "temperature"],
-            )
-        elif "specific_conductance" in own and "conductivity" not in measured:
-            specific = water("specific_conductance", -1, 200)
-            yield "salinity", float(salinity_from_specific(specific, temperature)), ["specific_conductance"]
-    solubility = float(oxygen_solubility_mgl(temperature, water("salinity", 0, 70)))
-    if "temperature" in measured and {"salinity", "conductivity", "specific_conductance"} & set(measured):
-        if "do_percent" in own and "do_mgl" not in measured:
-            yield "do_mgl", own["do_percent"] / 100 * solubility, ["do_percent", "temperature", "salinity"]
-        elif "do_mgl" in own and "do_percent" not in measured:
-            yield "do_percent", 100 * own["do_mgl"] / solubility, ["do_mgl", "temperature", "salinity"]
+def _if_plausible(number: float, variable: str) -> float:
+    low, high = _SPANS[variable]
+    return number if low <= number <= high else math.nan
+
+
+def _checked(station: Station, row: Row, ring: Ring) -> Cells:
+    rows = [*ring.lookback(row.instrument, row.utc_s), row]
+    names = [station.channels.get(variable, "") for variable in VARIABLES]
+    values, known = table_of(rows, names)
+    depth_m = table_of(rows, [station.channels.get("tide", "depth")])[0][:, 0]
+    times_s = np.array([each.utc_s for each in rows])
+    verdicts = check(times_s, values, known, depth_m, settled=len(rows) - 1)[-1]
+    cells = {name: row.cells[name].flagged(int(bits)) for name, bits in zip(names, verdicts) if name}
+    if verdicts[0] & Reason.OUT_OF_WATER:
+        submerged = [name for name in station.channels.values() if not name.startswith(_NEVER_SUBMERGED)]
+        cells |= {name: row.cells[name].flagged(Reason.OUT_OF_WATER) for name in submerged if name not in cells}
+    return cells
+
+
+def _rate_of_rise(tide: Cell, ring: Ring, utc_s: float) -> Cell:
+    then_s, level = ring.last_good.get("tide", (-math.inf, math.nan))
+    rate = (tide.number - level) / (utc_s - then_s) if 30 < utc_s - then_s < 2 * HOUR_S else math.nan
+    return Cell(round(rate, 8), tide.reasons)
+
+
+def _value(cell: Cell, unit: str, has_checks: bool, derived: bool) -> Value:
+    words = tuple(str(reason.name).lower() for reason in Reason(cell.reasons))
+    reasons = cell.reasons if has_checks else cell.reasons | Reason.UNCOMPARED
+    flag = flags_of(np.array(cell.number), np.array(reasons)).item()
+    return Value(None if math.isnan(cell.number) else cell.number, unit, flag, words, derived)

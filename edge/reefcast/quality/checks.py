@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reefcast.quality.dry import out_of_water
+from reefcast.quality.runs import latched, previous
 from reefcast.seawater import oxygen_solubility_mgl
-from reefcast.variables import DO_MGL, DO_PERCENT, HOUR_S, SALINITY, TEMPERATURE, Array
+from reefcast.variables import DO_MGL, DO_PERCENT, HOUR_S, SALINITY, TEMPERATURE, TIDE, Array
 
 PASS, NOT_EVALUATED, SUSPECT, FAIL, MISSING = 1, 2, 3, 4, 9
 FLAT_S = 6 * HOUR_S
@@ -22,7 +24,7 @@ class Reason(IntFlag):
     FLAT_LINE = auto()
     OXYGEN_MISMATCH = auto()
     INSTRUMENT_WARNING = auto()
-    GROSS_RANGE = auto()  # this and all below it fail the value
+    GROSS_RANGE = auto()
     SPIKE = auto()
     FROZEN = auto()
     OUT_OF_WATER = auto()
@@ -30,6 +32,21 @@ class Reason(IntFlag):
     INSTRUMENT_FAULT = auto()
     UNCOMPENSATED = auto()
     SERVICE = auto()
+
+
+SUSPICIOUS = int(
+    Reason.UNUSUAL | Reason.STEP | Reason.RATE_OF_CHANGE | Reason.FLAT_LINE | Reason.OXYGEN_MISMATCH | Reason.INSTRUMENT_WARNING
+)
+FAILING = int(
+    Reason.GROSS_RANGE
+    | Reason.SPIKE
+    | Reason.FROZEN
+    | Reason.OUT_OF_WATER
+    | Reason.SENSOR_FAULT_OR_ANOXIA
+    | Reason.INSTRUMENT_FAULT
+    | Reason.UNCOMPENSATED
+    | Reason.SERVICE
+)
 
 
 class Limits(NamedTuple):
@@ -54,7 +71,6 @@ LIMITS = (
 _LOWEST, _HIGHEST = np.array([limits.fail for limits in LIMITS]).T
 _CAN_FREEZE = np.array([limits.flat > 0 for limits in LIMITS])
 _BREATHABLE = {DO_PERCENT: 35.0, DO_MGL: 3.0}
-_SALTY, _DRY = 5.0, 0.05
 
 
 def implausible(values: Array) -> Array:
@@ -63,42 +79,41 @@ def implausible(values: Array) -> Array:
 
 
 def flags_of(values: Array, reasons: Array) -> Array:
-    grades = [np.isnan(values), reasons >= Reason.GROSS_RANGE, reasons > Reason.UNCOMPARED, reasons > 0]
-    return np.select(grades, [MISSING, FAIL, SUSPECT, NOT_EVALUATED], PASS)
+    flags = np.where(reasons & Reason.UNCOMPARED, NOT_EVALUATED, PASS)
+    flags = np.where(reasons & SUSPICIOUS, SUSPECT, flags)
+    flags = np.where(reasons & FAILING, FAIL, flags)
+    return np.where(np.isnan(values), MISSING, flags)
 
 
 def usable(values: Array, reasons: Array) -> Array:
     """Failed values become NaN; suspect ones are used."""
-    return np.where(reasons >= Reason.GROSS_RANGE, np.nan, values)
+    return np.where(reasons & FAILING, np.nan, values)
 
 
-def check(times_s: Array, values: Array, known: Array | None = None) -> Array:
+def check(
+    times_s: Array, values: Array, known: Array | None = None, depth_m: Array | None = None, settled: int = 0
+) -> Array:
     """The `Reason` bits of each value, for rows in time order.
 
-    `known` holds the bits that are already established: instrument faults, and the verdicts on
-    earlier rows, which let a fault that began before the first row go on.
+    `known` holds the bits that are already established: instrument faults, and the verdicts on the first
+    `settled` rows, which let a fault that began before them go on. `depth_m` is the sonde's, if that is not the tide.
     """
     reasons = np.zeros(values.shape, np.int64) if known is None else known.copy()
     reasons[implausible(values)] |= Reason.GROSS_RANGE
-    sound = np.where(reasons & (Reason.GROSS_RANGE | Reason.INSTRUMENT_FAULT | Reason.SERVICE), np.nan, values)
+    sensed = np.where(reasons & (Reason.INSTRUMENT_FAULT | Reason.SERVICE), np.nan, values)
+    depth_m = sensed[:, TIDE] if depth_m is None else depth_m
+    dry = out_of_water(times_s, sensed, depth_m, reasons[:settled, SALINITY] & Reason.OUT_OF_WATER > 0)
+    reasons[dry] |= Reason.OUT_OF_WATER
+    # Air is left out, so that the first wet reading is compared with the last.
+    sound = np.where(reasons & (Reason.GROSS_RANGE | Reason.OUT_OF_WATER), np.nan, sensed)
     for variable, limits in enumerate(LIMITS):
         rows = np.flatnonzero(~np.isnan(sound[:, variable]))
         if rows.size:
             series, found = sound[rows, variable], reasons[rows, variable]
             found |= _check_series(times_s[rows], series, limits)
             if variable in _BREATHABLE:
-                found |= _collapse(
-                    times_s[rows],
-                    series,
-                    series == 0,
-                    _BREATHABLE[variable],
-                    found,
-                    Reason.SENSOR_FAULT_OR_ANOXIA,
-                )
-            if variable == SALINITY:
-                found |= _collapse(times_s[rows], series, series < _DRY, _SALTY, found, Reason.OUT_OF_WATER)
+                found |= _sudden_zero(times_s[rows], series, _BREATHABLE[variable], found)
             reasons[rows, variable] = found
-    reasons |= reasons[:, [SALINITY]] & Reason.OUT_OF_WATER
     measured, flat = (
         (~np.isnan(sound) & _CAN_FREEZE).sum(axis=1),
         (reasons & Reason.FLAT_LINE > 0).sum(axis=1),
@@ -112,15 +127,15 @@ def check(times_s: Array, values: Array, known: Array | None = None) -> Array:
 
 
 def _check_series(times_s: Array, series: Array, limits: Limits) -> Array:
-    elapsed_s = np.diff(times_s, prepend=-np.inf)
+    elapsed_s = times_s - previous(times_s)
     adjacent = elapsed_s <= _NEIGHBOUR_S
-    previous = np.where(adjacent, np.roll(series, 1), np.nan)
-    before_that = np.where(adjacent, np.roll(previous, 1), np.nan)
+    last = np.where(adjacent, previous(series), np.nan)
+    before_that = np.where(adjacent, previous(last), np.nan)
     # A value is no spike if it follows the last one, returns from it, or carries on its trend.
     # So a new level is accepted at its second reading.
-    jump = np.fmin.reduce(np.abs(series - [previous, before_that, 2 * previous - before_that]))
+    jump = np.fmin.reduce(np.abs(series - [last, before_that, 2 * last - before_that]))
     jump /= np.maximum(elapsed_s / HOUR_S, 1)
-    rate = np.abs(series - previous) / np.maximum(elapsed_s / HOUR_S, 1)  # minutes apart, noise is no rate
+    rate = np.abs(series - last) / np.maximum(elapsed_s / HOUR_S, 1)  # minutes apart, noise is no rate
     verdicts = {
         Reason.UNCOMPARED: ~adjacent,
         Reason.UNUSUAL: (series < limits.suspect[0]) | (series > limits.suspect[1]),
@@ -145,12 +160,8 @@ def _flat(times_s: Array, series: Array, tolerance: float) -> Array:
     return flat
 
 
-def _collapse(times_s: Array, series: Array, bottomed: Array, healthy: float, known: Array, reason: Reason) -> Array:
-    """`reason`, from a fall in one step from above `healthy` to the bottom, for as long as it stays there."""
-    index = np.arange(len(series))
-    follows = np.diff(times_s, prepend=-np.inf) <= FLAT_S
-    fell = bottomed & ((follows & np.roll(series > healthy, 1)) | (known & reason > 0))
-    last_fall = np.maximum.accumulate(np.where(fell, index, -1))
-    run_start = np.maximum.accumulate(np.where(bottomed & follows, 0, index))
-    bits: Array = (bottomed & (last_fall >= run_start)) * int(reason)
-    return bits
+def _sudden_zero(times_s: Array, series: Array, healthy: float, known: Array) -> Array:
+    """From a fall in one step from above `healthy` to exactly zero, for as long as it stays there."""
+    follows = times_s - previous(times_s) <= FLAT_S
+    fell = (follows & (previous(series) > healthy)) | (known & Reason.SENSOR_FAULT_OR_ANOXIA > 0)
+    return np.where(latched(fell, series == 0, follows), Reason.SENSOR_FAULT_OR_ANOXIA, 0)

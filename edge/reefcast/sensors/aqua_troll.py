@@ -47,5 +47,5 @@ class AquaTrollDriver(Driver[AquaTroll]):
             except rtu.Refused:
                 continue  # that sensor is not fitted
             if raw := parse_block(block, parameter, settings.low_word_first):
-                values[channel.name] = raw if channel.name in (*CONVERSIONS, "depth") else raw._replace(unit="")
+                values[channel.name] = raw if channel.quantity in CONVERSIONS else raw._replace(unit="")
         return values

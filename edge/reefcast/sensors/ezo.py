@@ -37,10 +37,11 @@ class EzoDriver(Driver[Ezo]):
                 f"sent {line[:40]!r} in place of {len(outputs)} numbers; check the probe and the wiring"
             )
         units = {"specific_conductance": "uS/cm"}
-        return {n: fault() if v == _NO_PROBE else Raw(v, units.get(n, ""), reason) for n, v in zip(outputs, values)}
+        raws = {n: fault() if v == _NO_PROBE else Raw(v, units.get(n, ""), reason) for n, v in zip(outputs, values)}
+        return {channel.name: raws[channel.measures] for channel in self.channels}
 
     def _set_up(self) -> list[str]:
-        circuit, wanted = self.settings.circuit, {channel.name for channel in self.channels}
+        circuit, wanted = self.settings.circuit, {channel.measures for channel in self.channels}
         self._ask("*OK,1")
         self._ask("C,0")
         identity = self._ask("i", answers=True, query=True).upper().replace(b".", b"")

@@ -3,11 +3,13 @@
 import difflib
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
 
+from reefcast.quality.derive import with_derived
 from reefcast.tomlfile import Settings
 from reefcast.units import CONVERSIONS, conversion
 
@@ -21,6 +23,8 @@ _LOOKALIKES = {
 
 class Channel(Settings, frozen=True, kw_only=True):
     name: str
+    # For a second depth, whose channel needs another name. "none" denies that it is what its name suggests.
+    variable: Literal["temperature", "salinity", "do_mgl", "do_percent", "ph", "none"] | None = None
     source: int | str | None = None  # a parameter code, register or sentence; drivers know the usual ones
     unit: str = ""  # as the instrument sends it
     gain: float = 1.0  # calibration, applied after conversion to the quantity's own unit
@@ -30,14 +34,26 @@ class Channel(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", self.name):
             raise ValueError(f"the channel name {self.name!r} must be lower-case letters, digits and _")
-        conversion("tide" if self.name == "depth" else self.name, self.unit)
-        if self.name not in (*CONVERSIONS, "depth"):
+        conversion(self.quantity, self.unit)
+        if self.name in (*CONVERSIONS, "depth"):
+            if self.variable not in (None, self.name):
+                raise ValueError(f"the channel {self.name!r} cannot be {self.variable!r}; give it another name")
+        elif self.variable is None:
             close = difflib.get_close_matches(self.name, CONVERSIONS, 1, 0.9) or [_LOOKALIKES.get(self.name, "")]
             if close[0] and not self.name.startswith(f"{close[0]}_") and not self.name[-1].isdigit():
                 raise ValueError(f"a channel named {self.name!r} would not be forecast; call it {close[0]!r}")
 
+    @property
+    def measures(self) -> str:
+        return self.name if self.variable in (None, "none") else str(self.variable)
 
-class Serial(Settings, frozen=True, kw_only=True, tag_field="driver"):
+    @property
+    def quantity(self) -> str:
+        """Whose units it takes."""
+        return "tide" if self.name == "depth" else self.measures
+
+
+class Serial(Settings, frozen=True, kw_only=True, tag_field="driver", dict=True):
     name: str = "sonde"
     port: str
     baud: Annotated[int, Meta(ge=300, le=1_000_000)] = 9600
@@ -64,20 +80,20 @@ class Serial(Settings, frozen=True, kw_only=True, tag_field="driver"):
     def driver(self) -> str:
         return str(self.__struct_config__.tag)
 
-    @property
+    @cached_property
     def slots(self) -> list[Channel]:
         """Every column, with the short form spelt out."""
         slots = []
         for column in self.columns:
             channel = Channel(name=column) if isinstance(column, str) else column
             name = "tide" if channel.name == "depth" and self.fixed_to_bed else channel.name
-            usual = (self.sources or {}).get("depth" if name == "tide" else name)
+            usual = (self.sources or {}).get("depth" if name == "tide" else channel.measures)
             slots.append(
                 msgspec.structs.replace(channel, name=name, source=usual if channel.source is None else channel.source)
             )
         return slots
 
-    @property
+    @cached_property
     def channels(self) -> list[Channel]:
         return [channel for channel in self.slots if channel.name != SKIP]
 
@@ -157,7 +173,7 @@ class Ezo(Serial, frozen=True, kw_only=True, tag="ezo"):
 
     @property
     def circuit(self) -> str:
-        names = {channel.name for channel in self.channels}
+        names = {channel.measures for channel in self.channels}
         return next((circuit for circuit, outputs in EZO_OUTPUTS.items() if names <= set(outputs)), "")
 
     @property
@@ -216,7 +232,7 @@ def check_instruments(instruments: Sequence[Serial]) -> None:
             for channel in each.channels
         ):
             raise ValueError(f"each `source` of {each.name} must be a parameter code or register number")
-        measured = {*channels, *["salinity"] * bool({"conductivity", "specific_conductance"} & set(channels))}
+        measured = with_derived(channels)
         if lacking := [need for need in each.needs if need not in measured and getattr(each, need) is None]:
             raise ValueError(
                 f"{each.name} needs {lacking[0]} for compensation; add a sensor, or a fixed `{lacking[0]}`"

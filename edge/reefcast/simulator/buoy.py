@@ -31,5 +31,12 @@ def virtual_buoy(
         slots |= {DO_MGL, DO_PERCENT}
     columns: list[str | Channel] = [VARIABLES[slot] for slot in sorted(slots)]
     sonde = Sdi12(port=str(folder / "sonde"), columns=columns, fixed_to_bed=True, settle_s=0)
-    config = Config(buoy="demo", position=position, state=str(folder / "state"), mqtt=mqtt, instrument=[sonde])
+    config = Config(
+        buoy="demo",
+        position=position,
+        state=str(folder / "state"),
+        sample_faster_in_low_oxygen=False,  # an hourly record has nothing between its hours
+        mqtt=mqtt,
+        instrument=[sonde],
+    )
     return config, VirtualPort(Path(sonde.port), Sdi12Sensor(sonde, water))

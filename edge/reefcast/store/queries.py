@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from reefcast.errors import UserError
 from reefcast.messages import Value
@@ -17,12 +18,34 @@ State = TypeVar("State")
 _VALUES = msgspec.json.Decoder(dict[str, Value])
 
 
-def readings(database: sqlite3.Connection, where: str = "1", *parameters: object) -> Iterator[Reading]:
-    query = f"SELECT * FROM readings WHERE {where} ORDER BY utc_s, sequence"
+def readings(
+    database: sqlite3.Connection, where: str = "1", *parameters: object, order: str = "utc_s, sequence"
+) -> Iterator[Reading]:
+    query = f"SELECT * FROM readings WHERE {where} ORDER BY {order}"
     for _, name, boot, monotonic_s, utc_s, trusted, revision, instrument, values in database.execute(query, parameters):
         with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a row that the card garbled
             stamp = Stamp(boot, monotonic_s, utc_s, bool(trusted))
             yield Reading(name, stamp, instrument, _VALUES.decode(values), revision)
+
+
+def recent(database: sqlite3.Connection, now: Stamp, span_s: float) -> list[Reading]:
+    """The readings that are known to lie in the last `span_s`: this boot's, and earlier ones with true times.
+
+    This boot's are timed back from `now`, so that they stay in order whatever the clock did meanwhile.
+    """
+    found = []
+    for reading in readings(database, order="sequence DESC"):
+        stamp = reading.stamp
+        if stamp.boot == now.boot:
+            stamp = replace(stamp, utc_s=now.utc_s - (now.monotonic_s - stamp.monotonic_s))
+        elif not now.trusted:
+            break
+        if stamp.utc_s < now.utc_s - span_s and (stamp.trusted or stamp.boot == now.boot):
+            break
+        if (stamp.trusted or stamp.boot == now.boot) and stamp.utc_s <= now.utc_s + 60:
+            found.append(replace(reading, stamp=stamp))
+    found.reverse()  # so that readings of one instant keep their order
+    return sorted(found, key=lambda reading: reading.stamp.utc_s)
 
 
 def state(database: sqlite3.Connection, key: str, kind: type[State]) -> State | None:

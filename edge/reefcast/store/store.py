@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from reefcast.messages import Message, topic
 from reefcast.reading import Reading, Stamp
@@ -56,8 +57,6 @@ class Store:
         messages: Sequence[Outgoing] = (),
         state: Mapping[str, object] = {},
     ) -> None:
-        """A reading brings its own observation."""
-        outgoing = [*([Outgoing.of(reading.observation(self._buoy))] if reading else []), *messages]
         encoded = [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
 
         def change(database: sqlite3.Connection) -> None:
@@ -71,7 +70,7 @@ class Store:
                     msgspec.json.encode(reading.values),
                 )
                 database.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-            for message in outgoing:
+            for message in messages:
                 self._enqueue(database, message)
             self._make_room(database)
             drops = [("drops", msgspec.msgpack.encode(dict(self.drops)))]
@@ -79,26 +78,26 @@ class Store:
 
         self.database.write(change)
 
-    def restamp(self, boot: str, step_s: float, state: Mapping[str, object]) -> None:
-        """Shift this boot's readings to the true time, trust them, and publish them again."""
+    def redate(self, now: Stamp, tolerance_s: float, sequence: int, state: Mapping[str, object]) -> None:
+        """Give this boot's untrusted or misdated readings their true time, and publish them again."""
         encoded = [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
+        offset_s = now.utc_s - now.monotonic_s
+        misdated = "boot = ? AND (NOT trusted OR abs(utc_s - monotonic_s - ?) > ?)"
+        parameters = [now.boot, offset_s, tolerance_s]
 
         def change(database: sqlite3.Connection) -> None:
-            update = "UPDATE readings SET utc_s = utc_s + ?, trusted = 1, revision = revision + 1 WHERE boot = ?"
-            database.execute(update, [step_s, boot])
-            for reading in queries.readings(database, "boot = ?", boot):
-                self._enqueue(database, Outgoing.of(reading.observation(self._buoy)))
+            for reading in queries.readings(database, misdated, *parameters, order="sequence"):
+                stamp = replace(reading.stamp, utc_s=reading.stamp.monotonic_s + offset_s, trusted=True)
+                revised = replace(reading, stamp=stamp, revision=reading.revision + 1)
+                self._enqueue(database, Outgoing.of(revised.observation(self._buoy, sequence)))
+            update = "UPDATE readings SET utc_s = monotonic_s + ?, trusted = 1, revision = revision + 1"
+            database.execute(f"{update} WHERE {misdated}", [offset_s, *parameters])
             database.executemany(_SET_STATE, encoded)
 
         self.database.write(change)
 
     def recent(self, now: Stamp, span_s: float) -> list[Reading]:
-        """The readings that are known to lie in the last `span_s`: this boot's, and earlier ones with true times."""
-        where = "utc_s BETWEEN ? AND ? AND (boot = ? OR (trusted AND ?))"
-        limits = now.utc_s - span_s, now.utc_s + 60
-        return self.database.read(
-            lambda database: list(queries.readings(database, where, *limits, now.boot, now.trusted))
-        )
+        return self.database.read(lambda database: queries.recent(database, now, span_s))
 
     def state(self, key: str, kind: type[State]) -> State | None:
         return self.database.read(lambda database: queries.state(database, key, kind))

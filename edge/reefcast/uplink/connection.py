@@ -2,6 +2,7 @@
 
 import ssl
 import time
+from typing import NamedTuple
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
@@ -18,18 +19,25 @@ class BrokerError(Exception):
     """The message names the cause and the remedy."""
 
 
+class Welcome(NamedTuple):
+    """What the broker said on accepting the connection."""
+
+    session_present: bool
+
+
 def new_client(settings: Mqtt, client_id: str, persistent: bool = False) -> paho.Client:
     if settings.protocol == "5":
         return paho.Client(CallbackAPIVersion.VERSION2, client_id, protocol=paho.MQTTv5, reconnect_on_failure=False)
     return paho.Client(CallbackAPIVersion.VERSION2, client_id, not persistent, reconnect_on_failure=False)
 
 
-def connect(client: paho.Client, settings: Mqtt, persistent: bool = False) -> None:
+def connect(client: paho.Client, settings: Mqtt, persistent: bool = False) -> Welcome:
     """Returns once the broker has accepted. The caller drives `client.loop`, because paho's own thread
     swallows the cause of a failure and cannot be stopped while a message is unanswered."""
     port = settings.port or (8883 if settings.tls else 1883)
-    where, answers = f"{settings.host}:{port}", []
-    client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
+    where = f"{settings.host}:{port}"
+    answers = []
+    client.on_connect = lambda _client, _data, flags, reason, _properties: answers.append((flags, reason))
     try:
         if settings.tls:
             context = ssl.create_default_context(cafile=settings.ca_file)
@@ -62,10 +70,10 @@ def connect(client: paho.Client, settings: Mqtt, persistent: bool = False) -> No
         raise BrokerError(
             f'{where} did not answer as a broker; check `port`, `tls` and `cert_file`, or try `protocol = "3.1.1"`'
         )
-    if answers[0].is_failure:
-        raise BrokerError(
-            f"{where} refused the connection ({answers[0]}); check `username`, the password and `protocol`"
-        )
+    flags, reason = answers[0]
+    if reason.is_failure:
+        raise BrokerError(f"{where} refused the connection ({reason}); check `username`, the password and `protocol`")
+    return Welcome(flags.session_present)
 
 
 def hang_up(client: paho.Client) -> None:

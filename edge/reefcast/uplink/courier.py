@@ -17,7 +17,9 @@ from reefcast.uplink.connection import BrokerError, connect, hang_up, new_client
 
 log = logging.getLogger(__name__)
 _BATCH = 15  # with the newest messages, within Mosquitto's 20 in flight
-_REFUSAL_REST_S, _LONGEST_RETRY_S = 600, 120
+_REFUSAL_REST_S = 600
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.5, 120
+_STEADY_S = 3 * _LONGEST_RETRY_S  # two buoys with one name cut each other off sooner, and so keep backing off
 
 
 class Courier(threading.Thread):
@@ -29,19 +31,26 @@ class Courier(threading.Thread):
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
         self._answers: dict[int, ReasonCode] = {}
-        self._retry_s = 0.5
+        self._hurry = threading.Event()
+        self._saved_state = ""
 
-    def wake(self) -> None:
+    def wake(self, urgent: bool = False) -> None:
+        """An `urgent` message does not wait for the next retry."""
+        if urgent:
+            self._hurry.set()
         with suppress(OSError):
             self._ringer.send(b".")
 
     def stop(self) -> None:
         self._stopping.set()
-        self.wake()
+        self.wake(urgent=True)
         self.join(2)
 
     def run(self) -> None:
+        self._save_state("connecting")
+        retry_s = _FIRST_RETRY_S
         while not self._stopping.is_set():
+            began_s = time.monotonic()
             client = new_client(self._settings, f"reefcast-{self._buoy}")
             try:
                 self._session(client)
@@ -49,8 +58,12 @@ class Courier(threading.Thread):
                 self._report(str(error))
             finally:
                 hang_up(client)
-            self._stopping.wait(self._retry_s)
-            self._retry_s = min(1.5 * self._retry_s, _LONGEST_RETRY_S)
+            if time.monotonic() - began_s > _STEADY_S:
+                retry_s = _FIRST_RETRY_S
+            if not self._stopping.is_set():
+                self._hurry.wait(retry_s)
+            self._hurry.clear()
+            retry_s = min(1.5 * retry_s, _LONGEST_RETRY_S)
         self._bell.close()
         self._ringer.close()
 
@@ -75,7 +88,6 @@ class Courier(threading.Thread):
                     self._report(f"the broker refused {message.topic} ({reason}); check its access rules")
             if len(answers) == len(batch) and not refused:
                 self._report(None)
-                self._retry_s = 0.5
             if not batch:
                 self._turn(client)
 
@@ -107,3 +119,10 @@ class Courier(threading.Thread):
         if error != self.error:
             log.log(logging.WARNING if error else logging.INFO, error or "delivering to the broker again")
         self.error = error
+        self._save_state(error or "connected")
+
+    def _save_state(self, state: str) -> None:
+        """For `reefcast status`."""
+        if state != self._saved_state and not self._stopping.is_set():
+            self._store.commit(state={"uplink": state})
+            self._saved_state = state

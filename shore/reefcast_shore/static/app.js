@@ -1,11 +1,19 @@
 import { chart } from "./chart.js";
-import { CHARTED, ago, el, local, quantity, seconds } from "./format.js";
+import { CHARTED, age, ago, el, local, quantity, seconds } from "./format.js";
 
 const STATES = { alarm: "Alarm", silent: "Silent", watch: "Watch", service: "In service", clear: "No alerts" };
 const FLAGS = { 3: "suspect", 4: "failed", 9: "missing" };
+const CLASH = "Two buoys have this name, and their readings are mixed.";
 const main = document.querySelector("main"), problems = document.querySelector("#problems"), imperial = document.querySelector("#imperial");
 const badge = state => el("span", { class: `badge ${state}` }, STATES[state]);
 const list = rows => el("dl", {}, rows.filter(([, text]) => text).flatMap(([name, text]) => [el("dt", {}, name), el("dd", {}, text)]));
+
+function figures({ latest, age_s, dry }) {
+  const ages = Object.values(age_s);
+  if (!ages.length) return "";
+  const shown = dry ? ["Out of the water"] : Object.entries(latest).map(([name, value]) => quantity(name).show(value));
+  return [...shown, age(ages.includes(null) ? null : Math.max(...ages))].join(" · ");
+}
 
 function fleetView({ buoys, now_s }) {
   const counts = Object.keys(STATES).map(state => [state, buoys.filter(buoy => buoy.state === state).length]).filter(([, count]) => count);
@@ -15,27 +23,34 @@ function fleetView({ buoys, now_s }) {
     el("div", { class: "grid" }, buoys.map(buoy => el("a", { class: `card ${buoy.state}`, href: `#${buoy.name}` },
       el("h2", {}, buoy.name, badge(buoy.state)),
       buoy.alerts.map(text => el("p", {}, el("strong", {}, text))),
-      el("p", { class: buoy.silent ? "stale" : "" }, Object.entries(buoy.latest).map(([name, value]) => quantity(name).show(value)).join(" · ")),
-      el("small", {}, buoy.lowest_oxygen != null && !buoy.silent && `Oxygen forecast low ${quantity("do_mgl").show(buoy.lowest_oxygen)} · `,
+      buoy.clash && el("p", {}, el("strong", {}, CLASH)),
+      el("p", { class: buoy.stale ? "stale" : "" }, figures(buoy)),
+      el("small", {}, buoy.stale && "Stale · ",
+        buoy.lowest_oxygen != null && !buoy.stale && `Oxygen forecast low ${quantity("do_mgl").show(buoy.lowest_oxygen)} · `,
         `Last heard ${ago(buoy.heard_s, now_s)}`)))),
   ];
 }
 
-function alertCard({ severity, message, since, risk }) {
+const evidence = ({ channel, value, unit, time }) => `${quantity(channel, unit).show(value)} at ${local(seconds(time))}`;
+
+function alertCard({ severity, message, since, risk, reading, worst, unconfirmed }) {
   const detail = risk && `${Math.round(100 * risk.probability)} % chance${risk.expected_at ? `, expected ${local(seconds(risk.expected_at))}` : ""}`
     + `; worst about ${quantity(risk.variable).show(risk.worst)}`;
-  return el("div", { class: `card alert ${severity}` }, el("h2", {}, message, badge(severity)), detail && el("p", {}, detail), el("small", {}, `Raised ${local(seconds(since))}`));
+  return el("div", { class: `card alert ${severity}` }, el("h2", {}, message, badge(severity)), detail && el("p", {}, detail),
+    reading && el("p", {}, [evidence(reading), worst && worst.value !== reading.value && `worst ${evidence(worst)}`].filter(Boolean).join("; ")),
+    unconfirmed && el("p", {}, "Unconfirmed: it may be a sensor fault."),
+    seconds(since) > 0 && el("small", {}, `Raised ${local(seconds(since))}`));
 }
 
-function healthCards(health, status) {
+function healthCards({ buoy: { health, status }, sensors, age_s }) {
   const pairs = table => Object.entries(table).map(([name, value]) => `${quantity(name).label} ${value}`).join(", ");
-  const sensor = (name, { latest, error }) => [quantity(name, latest?.unit).show(latest?.value), FLAGS[latest?.flag], latest?.derived && "derived",
-    ...(latest?.flag > 2 ? latest.reasons ?? [] : []).map(reason => reason.replaceAll("_", " ")), error].filter(Boolean).join(" · ");
+  const sensor = (name, latest, error) => [quantity(name, latest?.unit).show(latest?.value), FLAGS[latest?.flag], latest?.derived && "derived",
+    ...(latest?.flag > 2 ? latest.reasons ?? [] : []).map(reason => reason.replaceAll("_", " ")), latest && age(age_s[name]), error].filter(Boolean).join(" · ");
   const coral = health.coral;
   return [
-    el("section", { class: "card" }, el("h2", {}, "Sensors"), list(Object.entries(health.sensors).map(([name, each]) => [quantity(name).label, sensor(name, each)]))),
+    el("section", { class: "card" }, el("h2", {}, "Sensors"), list(Object.entries(health.sensors).map(([name, each]) => [quantity(name).label, sensor(name, sensors[name], each.error)]))),
     el("section", { class: "card" }, el("h2", {}, "Health"), list([
-      ["Connection", status], ["Clock", health.clock], ["Model", [health.model, ...health.model_warnings].join("; ")],
+      ["As of", local(seconds(health.time))], ["Connection", status], ["Clock", health.clock], ["Model", [health.model, ...health.model_warnings].join("; ")],
       ["Error ÷ naive", pairs(health.skill)], ["Drops", pairs(health.drops)], ["Backlog", `${health.backlog} messages`],
       ["Uplink", health.uplink_error], ["Disk", health.store_error ?? `${health.disk_free_mb} MB free`],
       ["Serviced", health.days_since_service != null && `${health.days_since_service} days ago`],
@@ -43,16 +58,19 @@ function healthCards(health, status) {
   ];
 }
 
-function buoyView({ buoy, state, silent, observations, now_s }) {
-  const { forecast, health } = buoy, old = forecast?.time_trusted && now_s - seconds(forecast.issued_at) > 2.25 * 3600;
+function buoyView(data) {
+  const { buoy, state, silent, stale, clash, alerts, forecast_stale, now_s } = data;
+  const { forecast, health } = buoy;
   return [
     el("h1", {}, `${buoy.name} `, badge(state)),
     el("small", {}, `Last heard ${ago(buoy.heard_s, now_s)}`, forecast && ` · forecast of ${local(seconds(forecast.issued_at))}`),
     silent && el("p", { class: "banner" }, `Stale: last heard ${ago(buoy.heard_s, now_s)}. The water may have changed.`),
-    old && !silent && el("p", { class: "banner" }, "Stale forecast: the buoy has no recent usable readings."),
+    stale && !silent && el("p", { class: "banner" }, "Stale: these figures and alerts may no longer hold."),
+    forecast_stale && !stale && el("p", { class: "banner" }, "Stale forecast: the buoy has no recent usable readings."),
+    clash && el("p", { class: "banner" }, CLASH),
     health && !health.time_trusted && el("p", { class: "banner" }, "The buoy's clock is not set, so the times below may be wrong."),
-    el("div", { class: "grid" }, (buoy.alert?.active ?? []).map(alertCard)),
-    el("div", { class: `grid ${silent || old ? "stale" : ""}` }, CHARTED.map(name => chart(name, buoy, observations, now_s)), health ? healthCards(health, buoy.status) : []),
+    el("div", { class: "grid" }, alerts.map(alertCard)),
+    el("div", { class: `grid ${stale ? "stale" : ""}` }, CHARTED.map(name => chart(name, data)), health ? healthCards(data) : []),
     el("small", {}, "Black: observed. Blue: forecast and its 90 % band. Dashed: alert thresholds. Dots: suspect (amber) and failed (red) readings. Times are local."),
   ];
 }

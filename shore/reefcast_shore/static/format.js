@@ -33,3 +33,5 @@ export function ago(utcS, nowS) {
   const minutes = Math.max(0, Math.round((nowS - utcS) / 60));
   return minutes < 90 ? `${minutes} min ago` : minutes < 2880 ? `${Math.round(minutes / 60)} h ago` : `${Math.round(minutes / 1440)} days ago`;
 }
+
+export const age = ageS => ageS == null ? "age unknown" : `read ${ago(0, ageS)}`;

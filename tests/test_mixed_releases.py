@@ -1,0 +1,86 @@
+"""Buoys and the shore are upgraded at different times. Release 0.1 comes from this repository's history."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+from farm import START_S
+from support import eventually, get, process
+
+OLD_BUOY = """
+import sys
+from pathlib import Path
+from reefcast.config import load_config
+from reefcast.daemon.loop import Daemon
+from reefcast.simulator import clock, instruments, terminal
+config, first_s, oxygen = load_config(Path(sys.argv[1])), float(sys.argv[2]), [float(each) for each in sys.argv[3:]]
+fast, (sonde,) = clock.FastClock(first_s, sys.argv[2]), config.instrument
+def water():
+    return {"temperature": 20, "salinity": 25, "do_mgl": oxygen[round((fast.true_s - first_s) / 3600)]}
+with terminal.VirtualPort(Path(sonde.port), instruments.VIRTUAL["line"](sonde, water)):
+    Daemon(config, fast).run(first_s + 3600 * (len(oxygen) - 0.5))
+"""
+
+
+@pytest.fixture
+def run_old_buoy(farm, released):
+    def run(*oxygen):
+        first_s = farm.clock.true_s
+        farm.pass_minutes(60 * len(oxygen) - 55)
+        command = [sys.executable, "-c", OLD_BUOY, farm.config_file, first_s, *oxygen]
+        subprocess.run(list(map(str, command)), env=released, check=True)
+        farm.pass_minutes(55)
+
+    return run
+
+
+def test_an_old_buoys_alarm_has_its_reading(farm, run_old_buoy):
+    run_old_buoy(5, 4.5, 1.6)
+    (alarm,) = eventually(farm.alarms)
+    assert alarm.title == "north: Oxygen below 2 mg/L, at 1.6 mg/L" and farm.card()["latest"]["do_mgl"] == 1.6
+
+
+def test_an_old_buoys_missed_alarm_is_caught_up_with_its_worst_value(farm, run_old_buoy):
+    farm.stop_watch()
+    run_old_buoy(5, 1.9, 0.8, 1.2, 5, 6, 6)
+    farm.start_watch()
+    (notice,) = eventually(lambda: farm.phone.notices)
+    assert "Missed" in notice.title and "Worst 0.8 mg/L" in notice.text
+
+
+def test_an_old_buoys_alarm_comes_by_name_through_health(farm, run_old_buoy, heard):
+    run_old_buoy(5)
+    health = eventually(lambda: heard.of("health"))[-1]
+    assert "active" not in health
+    later = {"alerts": ["hypoxia"], "time": "2026-07-10T01:00:00Z"}
+    heard.client.publish("reefcast/north/health", json.dumps(health | later), qos=1)
+    assert eventually(farm.alarms)[0].title == "north: Oxygen below 2 mg/L" and farm.card()["state"] == "alarm"
+
+
+def test_an_old_watch_tells_a_new_buoys_alarm_and_its_archive_opens_whole(farm, released):
+    farm.stop_watch()
+    settings = f'port = 0\nstate = "old"\n[mqtt]\nport = {farm.broker.port}\n[webhook]\nurl = "{farm.phone.url}"'
+    (farm.folder / "watch.toml").write_text(settings)
+    command = [sys.executable, "-m", "reefcast", "watch", "--config", farm.folder / "watch.toml"]
+    farm.clock.true_s = (time.time() // 3600 - 1) * 3600  # the old one heeds only a report of the last hours
+    farm.configure('"temperature", "salinity", "do_mgl", "odo"')
+    first_minute = (farm.clock.true_s - START_S) / 60
+    farm.water = lambda minute: {"do_mgl": 8 if minute < first_minute + 60 else 0.0, "odo": 1}
+    farm.phone.answer = lambda notice: 503 if "zero_oxygen" in notice.title else 200
+    with process(command, env=released, stdout=subprocess.PIPE, text=True) as watch:
+        address = watch.stdout.readline().split()[-1]
+        eventually(lambda: not get(address, "/api/fleet")["problems"])
+        farm.run(1.25)
+        eventually(lambda: get(address, "/api/fleet")["buoys"][0]["state"] == "alarm")
+        eventually(lambda: len(get(address, "/api/buoy/north")["observations"]) == 3)
+        assert get(address, "/api/fleet")["ignored"] == 0
+    shutil.rmtree(farm.folder / "shore")
+    (farm.folder / "old").rename(farm.folder / "shore")
+    farm.phone.answer = lambda notice: 200
+    farm.start_watch()
+    farm.run(0.25)
+    told = ["hypoxia", "low_oxygen", "unread:odo", "zero_oxygen"]  # each once, and some from the old queue
+    assert sorted(title for _, title in farm.told()) == told and len(farm.page()["observations"]) == 4
