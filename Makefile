@@ -6,7 +6,7 @@ ARM_TOOLS := buildah cpio e2fsprogs git mmdebstrap proot qemu-system-arm qemu-us
 export ORT_DISABLE_TELEMETRY := 1
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo demo-train lint test test-quick soak bench accuracy wheels
+.PHONY: demo demo-train lint test test-quick soak bench accuracy alerts wheels
 .PRECIOUS: .venv/%.installed
 
 demo: .venv/demo.installed
@@ -42,6 +42,9 @@ bench: .venv/test.installed
 
 accuracy: .venv/test.installed
 	$(BIN)/python benchmarks/accuracy.py $(STATIONS)
+
+alerts: .venv/test.installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/alerts.py $(STATIONS)
 
 wheels: $(BIN)/pip
 	PYTHON=$(BIN)/python sh deploy/build_wheels.sh wheels

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import cycle
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from reefcast.config import load_config
 from reefcast.daemon.loop import Daemon
 from reefcast.simulator.clock import FastClock
 
-CRASH_HOURS = 2
 NOW, BOOTED, ERROR, TRUSTED, GATE = range(5)
 
 
@@ -46,8 +45,12 @@ class SharedClock(FastClock):
 
 def soak(folder, days, kills):
     import psutil
-    from support import REEFCAST, START, Mosquitto, Phone, Rig, Subscriber, eventually, process
+    from crashes import LOOKS, Crashes
+    from support import REEFCAST, START, Mosquitto, Phone, Rig, Subscriber, config_text, eventually, process
     from test_models import variant
+
+    from reefcast_shore.settings import WatchConfig, Webhook
+    from reefcast_shore.watch import watching
 
     rng, hours, counts = random.Random(0), 24 * days, Counter()
     calm = hours * 5 // 6  # from here on, one life of the daemon shows whether it grows
@@ -59,8 +62,9 @@ def soak(folder, days, kills):
     starts = rng.sample(range(0, calm - 30, 30), max(4, days // 9))
     for hour, kind in zip(starts, cycle(["unplug", "offline boot", "wrong clock", "install"])):
         faults += [(hour, kind), (hour + rng.randrange(8, 28), f"mend {kind}")]
-    crashes = crash_hours(faults, outage, calm)
-    faults += [(hour + CRASH_HOURS - 1, "crash") for hour in crashes]
+    crashes = Crashes(faults, outage, calm - 6)
+    looks = [hour + later for hour in crashes.hours for later in LOOKS]
+    faults += [(hour, "look") for hour in looks]
     faults += [(hour, "measure") for hour in range(calm + 24, hours, 24)]
 
     broker = Mosquitto(
@@ -73,13 +77,14 @@ def soak(folder, days, kills):
 
     rig.set(sample_faster_in_low_oxygen=True)
     rig.config_file.write_text(config_text(rig.config))
-    rig.values[:, OXYGEN] += np.maximum(3 - rig.values[:, [DO_MGL]], 0) * [14, 1]  # so that each alarm is a crash's
-    depths = {hour: round(0.3 + number / 100, 2) for number, hour in enumerate(crashes)}  # which tell them apart
-    for hour, mgl in depths.items():
-        rig.values[hour : hour + CRASH_HOURS, OXYGEN] = 14 * mgl, mgl
+    (sensor,) = rig.sonde.instruments
+    sensor.water = crashes.into(sensor.water, lambda: shared[NOW])
 
-    def told_of(hour):
-        return [n for n in phone.notices if "below 2" in n.text and f" {depths[hour]:g} mg/L at" in n.text]
+    def wait_for_the_alarm(crash):
+        """The clock stands still meanwhile, so that real seconds do not count as simulated days."""
+        if not crashes.unseen(crash) and not crashes.in_outage(crash):
+            with suppress(AssertionError):
+                eventually(lambda: crashes.late_minutes(crash, phone) is not None, 5)
 
     def start():
         return subprocess.Popen(
@@ -94,23 +99,12 @@ def soak(folder, days, kills):
         phone = stack.enter_context(Phone())
         phone.now_s = lambda: float(shared[NOW])
         shore = WatchConfig(state=str(folder / "shore"), port=0, mqtt=broker.mqtt, webhook=Webhook(url=phone.url))
-        _, subscriber = stack.enter_context(watching(shore, phone.now_s))
-        eventually(subscriber.is_listening)
+        eventually(stack.enter_context(watching(shore, phone.now_s))[1].is_listening)
         daemon = start()
         stack.callback(lambda: daemon.kill())
         for hour, fault in sorted(faults):
-            if fault == "crash":
-                # The clock stops at each quarter of an hour, so that real seconds do not count as simulated days.
-                first = hour - CRASH_HOURS + 1
-                for gate_s in range((START + first) * 3600 - 1800, (START + hour) * 3600 + 1, 900):
-                    if told_of(first) or outage[0] <= hour <= outage[1]:
-                        break
-                    shared[GATE] = gate_s
-                    eventually(lambda gate_s=gate_s: shared[NOW] > gate_s)
-                    with suppress(AssertionError):
-                        eventually(lambda first=first: told_of(first), 3 if shared[NOW] < gate_s + 60 else 0)
-                continue
-            shared[GATE] = (START + hour + 3 * (fault == "kill")) * 3600
+            next_look = min((look for look in looks if look >= hour), default=np.inf)
+            shared[GATE] = (START + min(hour + 3 * (fault == "kill"), next_look)) * 3600
             while shared[NOW] < (START + hour) * 3600:
                 assert daemon.poll() is None, (folder / "log").read_text()[-2000:]
                 time.sleep(0.001)
@@ -132,12 +126,16 @@ def soak(folder, days, kills):
                     [*REEFCAST, "model", "install", bundle, "--config", rig.config_file], stdout=log
                 ) as installer:
                     installer.wait() if fault == "mend install" else time.sleep(rng.uniform(0.15, 0.6))
+            elif fault == "look":
+                wait_for_the_alarm(max(crash for crash in crashes.hours if crash <= hour))
             elif fault == "measure":
                 me = psutil.Process(daemon.pid)
                 sizes.append((me.memory_info().rss / 1e6, me.num_fds()))
             else:
                 device = broker if fault.startswith("broker") else rig.sonde
                 device.__enter__() if fault in ("broker up", "mend unplug") else device.__exit__()
+                if fault == "broker up":
+                    eventually(lambda: phone.titled("Missed"), 300)
         shared[GATE] = np.inf
         assert daemon.wait(600) == 0
         committed = {reading.id for reading in rig.readings()}
@@ -159,9 +157,10 @@ def soak(folder, days, kills):
     )
     return {
         "hours": hours,
-        "faults": {name: count for name, count in counts.items() if not name.startswith(("mend", "measure"))},
+        "faults": {name: count for name, count in counts.items() if not name.startswith(("mend", "measure", "look"))},
         "outage_days": (outage[1] - outage[0]) // 24,
         "readings_committed_and_delivered": len(committed),
+        "oxygen_crashes": crashes.summary(phone),
         "messages": len(messages),
         "duplicates": len(messages) - len(by_id),
         "forecasts": dict(models),

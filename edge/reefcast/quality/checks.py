@@ -35,7 +35,12 @@ class Reason(IntFlag):
 
 
 SUSPICIOUS = int(
-    Reason.UNUSUAL | Reason.STEP | Reason.RATE_OF_CHANGE | Reason.FLAT_LINE | Reason.OXYGEN_MISMATCH | Reason.INSTRUMENT_WARNING
+    Reason.UNUSUAL
+    | Reason.STEP
+    | Reason.RATE_OF_CHANGE
+    | Reason.FLAT_LINE
+    | Reason.OXYGEN_MISMATCH
+    | Reason.INSTRUMENT_WARNING
 )
 FAILING = int(
     Reason.GROSS_RANGE
