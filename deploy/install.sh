@@ -38,10 +38,13 @@ mv -T /opt/reefcast/next /opt/reefcast/current
 mkdir -p /usr/local/bin /etc/sysusers.d /etc/systemd/system.conf.d /etc/systemd/journald.conf.d
 ln -sf /opt/reefcast/current/bin/reefcast /usr/local/bin/reefcast
 
-echo 'u reefcast - "reefcast" /var/lib/reefcast' > /etc/sysusers.d/reefcast.conf
+printf 'g plugdev -\nu reefcast - "reefcast" /var/lib/reefcast\n' > /etc/sysusers.d/reefcast.conf
 systemd-sysusers /etc/sysusers.d/reefcast.conf
 printf '[Manager]\nRuntimeWatchdogSec=14\n' > /etc/systemd/system.conf.d/reefcast.conf
-printf '[Journal]\nSystemMaxUse=50M\nRuntimeMaxUse=16M\n' > /etc/systemd/journald.conf.d/reefcast.conf
+# Trixie keeps the journal in RAM, where a watchdog reset erases its own evidence. This name sorts after that setting's.
+mkdir -p /var/log/journal
+printf '[Journal]\nStorage=persistent\nSyncIntervalSec=10s\nSystemMaxUse=50M\nRuntimeMaxUse=16M\n' \
+    > /etc/systemd/journald.conf.d/reefcast.conf
 
 free_ports() {
     mkdir -p /etc/udev/rules.d
@@ -76,6 +79,7 @@ fi
 cp "$here/$unit" /etc/systemd/system/
 systemctl daemon-reexec  # reads the watchdog setting too
 systemctl restart systemd-journald
+journalctl --flush
 systemctl enable --quiet "$unit"
 systemctl restart "$unit" || echo "install.sh: $unit did not start; 'journalctl -u $unit' says why" >&2
 systemctl try-restart reefcast-watch.service 2>/dev/null || true

@@ -1,5 +1,7 @@
 """The configuration, and the commands that a technician meets first."""
 
+import itertools
+import struct
 import subprocess
 import sys
 
@@ -9,6 +11,8 @@ from support import REEFCAST, eventually, process, reefcast
 from reefcast.config import load_config
 from reefcast.errors import UserError
 from reefcast.sensors.bus import DRIVERS
+from reefcast.simulator.instruments import VIRTUAL
+from reefcast.simulator.terminal import VirtualPort
 
 GOOD = """buoy = "b1"
 [mqtt]
@@ -78,6 +82,29 @@ def test_probe_shows_bytes_and_values_or_says_what_to_mend(tmp_path, broker):
     broker.__exit__()
     problems = reefcast("probe", cwd=tmp_path, ok=False)
     assert "plug the adapter in" in problems and "cannot reach localhost" in problems
+
+
+def test_simulate_serves_every_circuit_that_init_configures(tmp_path, broker):
+    with process([*REEFCAST, "simulate", "ezo"], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as simulator:
+        printed = "".join(itertools.takewhile(lambda line: "do_mgl" not in line, simulator.stdout))
+        top = f'buoy = "b"\n[mqtt]\nport = {broker.port}\n'
+        (tmp_path / "reefcast.toml").write_text(f'{top}{printed}channels = ["do_mgl"]')
+        said = reefcast("probe", cwd=tmp_path)
+        simulator.terminate()
+        simulator.wait()
+    assert all(f"\n{name} (ezo on" in said for name in ("rtd", "ec", "oxygen")) and "All is well" in said
+
+
+def test_probe_names_the_byte_order_that_gives_plausible_values(tmp_path, broker):
+    channels = '[{ name = "temperature", source = 0x2600 }, { name = "do_mgl", source = 0x2604 }]'
+    text = f'buoy = "b"\n[mqtt]\nport = {broker.port}\n[[instrument]]\ndriver = "modbus"\nport = "sonde"\n'
+    (tmp_path / "reefcast.toml").write_text(f"{text}channels = {channels}")
+    probe = VIRTUAL["modbus"](load_config(tmp_path / "reefcast.toml").instrument[0], dict)
+    probe.registers = lambda: dict(enumerate(struct.unpack(">6H", struct.pack("<3f", 22.25, 0.9, 7.5)), 0x2600))
+    with VirtualPort(tmp_path / "sonde", probe):
+        said = reefcast("probe", cwd=tmp_path, ok=False)
+    assert said.count("may need") == 1
+    assert '`format = "float32_reversed"`, which gives temperature 22.25 °C, do_mgl 7.5 mg/L' in said
 
 
 def test_the_demo_runs_by_itself_on_the_embedded_broker():

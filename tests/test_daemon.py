@@ -1,6 +1,7 @@
 """The real daemon, a pseudo-terminal and Mosquitto."""
 
 import csv
+import ctypes
 import json
 import os
 import signal
@@ -20,7 +21,7 @@ from reefcast.daemon.loop import Daemon
 from reefcast.daemon.visits import start_visit
 from reefcast.messages import MESSAGES, schema_of
 from reefcast.sensors.nmea import checksum
-from reefcast.sensors.settings import Ezo, Line, Nmea
+from reefcast.sensors.settings import ExoModbus, Ezo, Line, Nmea
 from reefcast.simulator.instruments import VIRTUAL, Virtual
 from reefcast.simulator.terminal import VirtualPort
 from reefcast.times import iso
@@ -253,6 +254,31 @@ def test_the_command_notifies_systemd_refuses_a_twin_and_ends_on_sigterm_mid_sam
     assert "not running" in reefcast("status", "--check", "--config", rig.config_file, ok=False)
 
 
+@pytest.mark.parametrize(("state", "error_us", "trusted"), [(0, 5000, True), (5, 5000, True), (5, 16_000_000, False)])
+def test_chrony_is_trusted_without_rtcsync(state, error_us, trusted):
+    def adjtimex(timex):  # `maxerror` is the fourth field, after an int and two longs
+        ctypes.cast(timex, ctypes.POINTER(ctypes.c_long))[3] = error_us
+        return state
+
+    clock = Clock()
+    clock._adjtimex = adjtimex
+    assert clock.synchronised() == trusted
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_buoy_that_sleeps_wipes_every_six_hours(rig, tmp_path, trusted):
+    exo = ExoModbus(port=str(tmp_path / "exo"), columns=["temperature"], settle_s=0, wipe_s=0, sample_s=0)
+    sonde = VIRTUAL["exo_modbus"](exo, {"temperature": 20}.copy)
+    rig.set(instrument=[exo])
+    wipes = []
+    with VirtualPort(tmp_path / "exo", sonde):
+        for _ in range(8):
+            rig.reboot(trusted=trusted)
+            rig.run(1, once=True)
+            wipes.append(sonde.wipes)
+    assert wipes == [1] * 6 + [2] * 2
+
+
 def test_the_real_clock_gives_the_machines_time():
     clock = Clock()
     assert clock.wall_s() == pytest.approx(time.time(), abs=5) and clock.boot == Clock().boot
@@ -287,6 +313,18 @@ def test_field_report_15_home_assistant_accepts_every_entity(rig, heard):
         )
     assert float(states["ph"]) == rig.values[12, PH] and states["salinity"] == "None"
     assert float(states["do_mgl_low"]) < float(states["do_mgl_high"])
+
+
+@pytest.mark.parametrize("once", [False, True])
+def test_home_assistant_is_told_when_the_buoy_is_dead(rig, heard, once):
+    rig.set(home_assistant=True)
+    rig.run(1, once)
+    config = eventually(lambda: heard.of("config"))[-1]
+    *by_status, by_age = config["availability"]
+    assert by_status == ([] if once else [{"topic": "reefcast/demo/status"}]) and config["availability_mode"] == "all"
+    template = jinja2.Template(by_age["value_template"], undefined=jinja2.StrictUndefined)
+    names = {"value_json": heard.of("health")[-1], "as_timestamp": lambda time: pd.Timestamp(time).timestamp()}
+    assert [template.render(now=iso(3600 * (START + h)).__str__, **names) for h in (2, 3)] == ["online", "offline"]
 
 
 def test_a_visit_expires_on_a_buoy_that_sleeps(rig):

@@ -18,7 +18,10 @@ from reefcast.config import Config
 from reefcast.quality.assess import assess
 from reefcast.quality.checks import Reason
 from reefcast.quality.ring import Ring
+from reefcast.sensors import rtu
 from reefcast.sensors.bus import DRIVERS, Bus
+from reefcast.sensors.driver import Request
+from reefcast.sensors.registers import FLOAT_FORMATS
 from reefcast.sensors.settings import Channel, Ezo, Line
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
@@ -37,7 +40,18 @@ WATER = {
     "specific_conductance": 44.0,
     "vertical_velocity": -0.02,
 }
-KINDS = [*DRIVERS, "streamed line"]
+ASK = Request(WATER)
+YOSEMITECH = [
+    Channel(name="temperature", source=0x2600, format="float32_reversed"),
+    Channel(name="do_percent", source=0x2602, format="float32_reversed", gain=100),
+    Channel(name="do_mgl", source=0x2604, format="float32_reversed"),
+]
+VARIANTS = {
+    "streamed line": {"poll": None},
+    "Yosemitech modbus": {"columns": YOSEMITECH, "start": "03 2500 0000", "start_s": 0},
+    "EXO3s sdi12": {"columns": [name for name in WATER if name != "tide"]},
+}
+KINDS = [*DRIVERS, *VARIANTS]
 CHECKSUMMED = ["sdi12", "exo_modbus", "aqua_troll", "modbus", "nmea"]
 
 
@@ -46,14 +60,14 @@ def settings_of(kind, link, **changes):
     streams = kind in ("nmea", "streamed line")
     quick = {
         "settle_s": 0,
-        "wipe_s": 0.2,
+        "wipe_s": 2 if kind == "exo" else 0.2,
         "sample_s": 0,
         "wake_s": 0,
         "wake": "",
         "timeout_s": 2.0 if streams else 0.6,
     }
     quick = {key: value for key, value in quick.items() if hasattr(settings, key)}
-    quick |= {"port": str(link), "framing": "8N1"} | ({"poll": None} if kind == "streamed line" else {})
+    quick |= {"port": str(link), "framing": "8N1"} | VARIANTS.get(kind, {})
     return msgspec.structs.replace(settings, **quick | changes)
 
 
@@ -75,7 +89,7 @@ def wired(kind, folder, spoil=lambda reply, _: [reply], water=WATER, **changes):
         Spoilt(folder / "port", VIRTUAL[settings.driver](settings, lambda: water), spoil) as port,
         closing(Bus()) as bus,
     ):
-        yield (lambda elapsed_s=0: bus.sample(settings, WATER, elapsed_s)), port
+        yield (lambda wipe=False: bus.sample(settings, Request(WATER, wipe))), port
 
 
 def assert_right(sample, water=WATER):
@@ -154,13 +168,13 @@ def test_silence_or_endless_output_costs_one_sample(kind, endless, tmp_path):
 def test_field_report_1_unplugged_and_back_under_another_name(kind, tmp_path):
     settings = settings_of(kind, tmp_path / "port")
     with closing(Bus()) as bus:
-        assert "does not exist" in bus.sample(settings, WATER, 0).error
+        assert "does not exist" in bus.sample(settings, ASK).error
         with VirtualPort(tmp_path / "port", VIRTUAL[settings.driver](settings, lambda: WATER)):
-            assert_right(bus.sample(settings, WATER, 0))
+            assert_right(bus.sample(settings, ASK))
         with VirtualPort(tmp_path / "port", VIRTUAL[settings.driver](settings, lambda: WATER)) as port:
-            assert_right(bus.sample(settings, WATER, 0))
+            assert_right(bus.sample(settings, ASK))
             port.transmit = lambda reply, request: VirtualPort.transmit(port, reply[:3], request)
-            midway = threading.Thread(target=lambda: setattr(port, "result", bus.sample(settings, WATER, 0)))
+            midway = threading.Thread(target=lambda: setattr(port, "result", bus.sample(settings, ASK)))
             midway.start()
             time.sleep(0.1)
         midway.join()
@@ -170,7 +184,7 @@ def test_field_report_1_unplugged_and_back_under_another_name(kind, tmp_path):
 def test_field_report_2_a_second_reader_is_told_who_has_the_port(tmp_path):
     with wired("sdi12", tmp_path) as (sample, _):
         assert_right(sample())
-        assert f"busy: process {os.getpid()}" in Bus().sample(settings_of("sdi12", tmp_path / "port"), {}, 0).error
+        assert f"busy: process {os.getpid()}" in Bus().sample(settings_of("sdi12", tmp_path / "port"), ASK).error
         assert_right(sample())
 
 
@@ -190,7 +204,7 @@ def test_sdi12_addresses_share_a_bus(tmp_path):
     virtual = [VIRTUAL["sdi12"](settings, water.copy) for settings, water in zip(sensors, waters)]
     with VirtualPort(tmp_path / "port", *virtual), closing(Bus()) as bus:
         for settings, water in zip(sensors, waters):
-            assert_right(bus.sample(settings, {}, 0), water)
+            assert_right(bus.sample(settings, ASK), water)
 
 
 def test_sdi12_notices_another_sensor_or_count(tmp_path):
@@ -211,18 +225,20 @@ def test_field_report_6_a_late_reply_is_not_taken_for_the_next(tmp_path, usual_s
         time.sleep(delays.pop() if delays else usual_s)
         yield reply
 
-    columns = [Channel(name="temperature", source=0), Channel(name="salinity", source=2)]
+    columns = [Channel(name="temperature", source=0), Channel(name="salinity", source=4)]
     with wired("modbus", tmp_path, hold, columns=columns) as (sample, _):
         assert_right(sample())
 
 
 @pytest.mark.parametrize("kind", ["exo", "exo_modbus"])
-def test_exo_wipes_on_schedule_follows_its_list_and_rejects_a_repeat(kind, tmp_path):
+def test_exo_waits_for_its_wiper_follows_its_list_and_rejects_a_repeat(kind, tmp_path):
     with wired(kind, tmp_path) as (sample, port):
         (sonde,) = port.instruments
-        for hour in range(8):
-            assert_right(sample(3600 * hour))
-        assert sonde.wipes == 2
+        for wipe in (True, False):
+            assert_right(taken := sample(wipe))
+            assert taken.wiped == wipe and not any(raw.reason for raw in taken.values.values())
+        assert sonde.wipes == 1
+        sonde.codes = [17, 54, 212, 2, 12, 211, 18, 22, 230]
         sonde.parameters = lambda: {17: -55.0, 54: 130000, 212: 7.21, 2: 70.43}
         assert {name: raw[:2] for name, raw in sample().values.items()} == {
             "temperature": (70.43, "F"),
@@ -231,13 +247,86 @@ def test_exo_wipes_on_schedule_follows_its_list_and_rejects_a_repeat(kind, tmp_p
         assert "time has not advanced" in sample().error
 
 
+def test_an_exo_whose_wiper_never_reports_back_gives_suspect_values(tmp_path):
+    with wired("exo", tmp_path, lambda r, request: [] if b"hwipes" in request else [r], wipe_s=0.5) as (sample, _):
+        assert {raw.reason for raw in sample(wipe=True).values.values()} == {Reason.INSTRUMENT_WARNING}
+
+
+def test_the_exo_modbus_list_is_written_once_and_keeps_what_was_there(tmp_path):
+    with wired("exo_modbus", tmp_path, columns=["temperature", "do_mgl"]) as (sample, port):
+        port.instruments[0].codes = [19, 1]
+        assert_right(sample())
+        assert_right(sample())
+        assert port.instruments[0].codes == [19, 1, 212, 54]
+        assert sum(request[1] == 16 for request in port.requests) == 1
+
+
+def test_an_aqua_troll_is_woken_again_before_each_retry(tmp_path):
+    lost = [1, 1]
+
+    def lose_two_readings(reply, _):
+        return [] if len(reply) > 5 and lost and lost.pop() else [reply]
+
+    with wired("aqua_troll", tmp_path, lose_two_readings) as (sample, _):
+        assert_right(sample())
+
+
+def test_an_aqua_troll_that_stays_busy_says_so_and_an_unfitted_sensor_is_only_missing(tmp_path):
+    with wired("aqua_troll", tmp_path, columns=["temperature", "ph"]) as (sample, port):
+        (sonde,) = port.instruments
+        sonde.settings = msgspec.structs.replace(sonde.settings, columns=["temperature"])
+        assert list(sample().values) == ["temperature"]
+        sonde.answer = lambda request: b"\x83\x06"
+        assert "busy" in sample().error
+
+
+@pytest.mark.parametrize("start", ["06 0001 001F", "10 1C00 0000 00"])  # Aqualabo; a Yosemitech Y520
+def test_a_start_command_may_be_a_write(start, tmp_path):
+    with wired("modbus", tmp_path, echoed, start=start, start_s=0) as (sample, _):
+        assert_right(sample())
+
+
+@pytest.mark.parametrize("sent_as", FLOAT_FORMATS[1:])
+def test_a_float_in_another_byte_order_is_refused(sent_as, tmp_path):
+    columns = [Channel(name="temperature", source=0), Channel(name="do_mgl", source=2)]
+    with wired("modbus", tmp_path, water={"temperature": 22.25, "do_mgl": 7.5}, columns=columns) as (sample, port):
+        (probe,) = port.instruments
+        reordered = [msgspec.structs.replace(column, format=sent_as) for column in columns]
+        probe.settings = msgspec.structs.replace(probe.settings, columns=reordered)
+        assert [value.good for value in assess(sample(), 0, Ring(), ["temperature", "do_mgl"], False).values()] == [
+            None
+        ] * 2
+
+
+def test_xdr_ids_are_told_apart_by_type(tmp_path):
+    columns = [Channel(name="temperature", source="XDR:0"), Channel(name="air_pressure", source="XDR:P:0")]
+    with wired("nmea", tmp_path, columns=columns) as (sample, _):
+        assert_right(sample(), {"temperature": 14.5, "air_pressure": 1003.2})
+    with wired("nmea", tmp_path, columns=[Channel(name="humidity", source="XDR:0")]) as (sample, _):
+        assert "one of XDR:C:0, XDR:H:0, XDR:P:0" in sample().error
+
+
+def test_a_board_that_reboots_when_its_port_opens_gets_advice_that_works(tmp_path):
+    def rebooting(reply, _):
+        return [reply] if time.monotonic() > opened_s + 1.5 else []
+
+    for settle_s in (0, 2.5):
+        opened_s = time.monotonic()
+        with wired("line", tmp_path, rebooting, settle_s=settle_s) as (sample, _):
+            taken = sample()
+        if settle_s:
+            assert_right(taken)
+        else:
+            assert "`settle_s = 2.5`" in taken.error
+
+
 def test_ezo_oxygen_is_compensated_or_else_failed(tmp_path):
     with wired("ezo", tmp_path) as (sample, port):
         assert_right(sample())
         assert port.instruments[0].compensation == {"T": "21.35", "S": "28.41"}
     settings = Ezo(port=str(tmp_path / "port"), columns=["do_mgl"])
     with VirtualPort(tmp_path / "port", VIRTUAL["ezo"](settings, WATER.copy)), closing(Bus()) as bus:
-        assert bus.sample(settings, {"temperature": 20}, 0).values["do_mgl"].reason == Reason.UNCOMPENSATED
+        assert bus.sample(settings, Request({"temperature": 20})).values["do_mgl"].reason == Reason.UNCOMPENSATED
 
 
 def test_nortek_velocity_is_upward_only_in_enu(tmp_path):
@@ -256,16 +345,18 @@ def test_a_stream_joined_mid_line_is_not_misread(tmp_path):
     settings = Line(port=str(tmp_path / "port"), columns=["temperature", "salinity"], timeout_s=5)
     with VirtualPort(tmp_path / "port") as port, closing(Bus()) as bus:
         threading.Timer(0.1, port.transmit, [b"1.35,28.41\r\n21.35,28.41\r\n", b""]).start()
-        assert_right(bus.sample(settings, {}, 0))
+        assert_right(bus.sample(settings, ASK))
 
 
-@pytest.mark.parametrize("kind", ["modbus", "aqua_troll"])
+@pytest.mark.parametrize("kind", ["modbus", "aqua_troll", "Yosemitech modbus"])
 def test_against_a_pymodbus_server(kind, tmp_path):
     def words(value):
         return list(struct.unpack(">HH", struct.pack(">f", value)))
 
     blocks = {
         0: [2135, 0, *words(7.21)],
+        128: [0] * 32,
+        0x2600: list(struct.unpack(">6H", struct.pack("<3f", 21.35, 0.962, 7.21))),
         5450: [*words(70.43), 0, 2, 1, 0, 0],
         5583: [*words(7210), 0, 118, 20, 0, 0],
     }
@@ -284,8 +375,14 @@ def test_against_a_pymodbus_server(kind, tmp_path):
         threading.Thread(target=loop.run_forever, daemon=True).start()
         server = asyncio.run_coroutine_threadsafe(serve(), loop).result(10)
         settings = settings_of(
-            kind, ends[0], timeout_s=3, **{} if kind == "modbus" else {"columns": ["temperature", "do_mgl"]}
+            kind,
+            ends[0],
+            timeout_s=3,
+            **{"aqua_troll": {"columns": ["temperature", "do_mgl"]}, "modbus": {}}.get(kind, {"start": "06 0001 001F"}),
         )
-        assert_right(bus.sample(settings, {}, 0))
+        assert_right(bus.sample(settings, ASK))
+        client = rtu.Client(bus.port, 1, 3)
+        client.write_many(128, [1, 212, 0])
+        assert client.read(128, 3) == [1, 212, 0]
         asyncio.run_coroutine_threadsafe(server.shutdown(), loop).result(10)
         loop.call_soon_threadsafe(loop.stop)

@@ -1,5 +1,6 @@
 """The parsers, on bytes alone. The vectors are from standards, makers' manuals and public captures."""
 
+import struct
 from contextlib import suppress
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from reefcast.errors import InstrumentError
 from reefcast.quality.checks import Reason
-from reefcast.sensors import aqua_troll, exo, ezo, line, nmea, rtu, sdi12
+from reefcast.sensors import aqua_troll, exo, ezo, line, nmea, registers, rtu, sdi12
 from reefcast.sensors.port import take_line
 
 READ_SLOT_0, SLOT_0 = bytes.fromhex("01 03 01 80 00 02 C4 1F"), bytes.fromhex("01 03 04 CC CD 41 AA E4 B3")
@@ -39,7 +40,7 @@ def test_field_report_3_a_crc_may_end_in_del():
     assert sdi12.parse_page(b"0+21.20+8.01Ap", b"0", crc=True) is None
 
 
-@pytest.mark.parametrize("page", [b"8+0.001+1.699", b"+0.001", b"9+1.2.3", b"9+12345678", b"9+", b"9+1e5", b"91.5+2"])
+@pytest.mark.parametrize("page", [b"8+0.001+1.699", b"+0.001", b"9+1.2.3", b"9+1234567890", b"9+", b"9+1e5", b"91.5+2"])
 def test_field_report_4_a_cut_or_malformed_page_is_no_data(page):
     assert sdi12.parse_page(page, b"9", crc=False) is None
 
@@ -61,10 +62,25 @@ def test_field_report_5_ezo_replies(reply, count, values):
 
 def test_modbus_frames_and_captured_words():
     assert rtu.request_frame(1, 3, 384, 2) == READ_SLOT_0
-    assert rtu.decode(rtu.parse_reply(SLOT_0, READ_SLOT_0, False), "float32_swapped") == 21.35
-    assert rtu.decode([0x4240, 0x4857], "float32_swapped") == 220425
+    assert registers.decode(rtu.parse_reply(SLOT_0, READ_SLOT_0, False), "float32_swapped") == 21.35
+    assert registers.decode([0x4240, 0x4857], "float32_swapped") == 220425
     with pytest.raises(rtu.Refused):
         rtu.parse_reply(bytes.fromhex("01 83 02 C0 F1"), READ_SLOT_0, False)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "order"), [("", "ABCD"), ("_swapped", "CDAB"), ("_reversed", "DCBA"), ("_bytes_swapped", "BADC")]
+)
+@given(number=st.integers(-(2**20), 2**20))
+def test_each_byte_order(suffix, order, number):
+    for kind, code in (("float32", ">f"), ("int32", ">i")):
+        named = dict(zip("ABCD", struct.pack(code, number)))
+        words = list(struct.unpack(">HH", bytes(named[letter] for letter in order)))
+        assert registers.decode(words, kind + suffix) == number and registers.encode(number, kind + suffix) == words
+
+
+def test_sdi12_takes_nine_digits():
+    assert sdi12.parse_page(b"0+50.7630041-001.539920", b"0", crc=False) == [50.7630041, -1.53992]
 
 
 def test_field_report_7_an_echo_is_no_reply():
@@ -93,8 +109,8 @@ def test_a_failed_aqua_troll_sensor_is_not_anoxia():
         (b"\\s:x*00\\$IIDBT,035.53,f,010.83,M,005.85,F*23", {"DBT": 10.83}),
         (b"$IIDBT,,,,,,*52", {}),
         (b"$IIDPT,4.1,-1.0*69", {"DPT": 4.1}),
-        (b"$YDXDR,C,6.2,C,Sea_T,H,59.5,P,ENV_INSIDE_H,C,15.6,C,ENV_INSIDE_T*2A", {"XDR:Sea_T": 6.2, "XDR:ENV_INSIDE_H": 59.5, "XDR:ENV_INSIDE_T": 15.6}),
-        (b"$YXXDR,C,29.9,C*7F", {"XDR:C": 29.9}),
+        (b"$YDXDR,C,6.2,C,Sea_T,H,59.5,P,ENV_INSIDE_H,C,15.6,C,ENV_INSIDE_T*2A", {"XDR:C:Sea_T": 6.2, "XDR:H:ENV_INSIDE_H": 59.5, "XDR:C:ENV_INSIDE_T": 15.6}),
+        (b"$YXXDR,C,29.9,C*7F", {"XDR:C:C": 29.9}),
         (b"$PNORC,073010,050000,2,0.15,-0.16,-0.02,0.22,138.1,C,76,71,74,,,*3D", {"PNORC:2": -0.02}),
     ],
 )  # fmt: skip

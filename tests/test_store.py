@@ -1,13 +1,19 @@
+import random
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
-from support import eventually, no_room
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import Subscriber, eventually, free_port, no_room
 
+from reefcast.config import Mqtt
+from reefcast.daemon.loop import Daemon
 from reefcast.errors import UserError
 from reefcast.messages import Value, new_id
 from reefcast.reading import Reading, Stamp
-from reefcast.store import queries
+from reefcast.store import queries, rescue, schema
 from reefcast.store.store import Outgoing, Store
 
 
@@ -62,6 +68,10 @@ def test_field_report_12_superseded_forecasts_go_first_and_every_drop_is_counted
 DAMAGE = {
     "empty": (lambda data: b"", 0),
     "zeros": (lambda data: bytes(len(data)), 0),
+    "header zeroed": (lambda data: bytes(100) + data[100:], 400),
+    "first block zeroed": (lambda data: bytes(4096) + data[4096:], 400),
+    "format number zeroed": (lambda data: data[:60] + bytes(4) + data[64:], 400),
+    "a table's name garbled": (lambda data: data.replace(b"outbox", b"outbix"), 400),
     "truncated": (lambda data: data[: len(data) // 2], 100),
     "last pages overwritten": (lambda data: data[:-20480] + b"\xff" * 20480, 300),
 }
@@ -75,8 +85,67 @@ def test_field_report_14_a_damaged_file_is_set_aside_and_measuring_goes_on(tmp_p
     store = Store(tmp_path, "b", 1 << 30)
     store.commit(reading(400))
     assert stored(tmp_path)[-1] == "r400" and len(stored(tmp_path)) > least_saved
-    assert store.drops["damaged_databases"] == 1
+    assert store.drops["damaged_databases"] == 1 and store.drops["lost_readings"] == 401 - len(stored(tmp_path))
+    assert store.backlog() >= least_saved
     assert [aside.read_bytes() for aside in tmp_path.glob("damaged-*.db")] == [damaged]
+
+
+@given(st.integers(0, 10**6))
+@settings(max_examples=8)
+def test_the_rescue_reads_the_rows_that_sqlite_does(tmp_path_factory, seed):
+    folder, rng = tmp_path_factory.mktemp("store"), random.Random(seed)
+    store = Store(folder, "b", 1 << 30)
+    for number in range(rng.randrange(1, 200)):
+        keep(store, number, Outgoing(new_id(), "t", b'"%b"' % (b"x" * rng.randrange(9000))))
+        store.delivered([message.id for message in store.waiting(3, []) if rng.random() < 0.3])
+    with closing(schema.open_in_memory()) as rescued:  # part of it is still in the write-ahead log
+        rescue.salvage(folder / "reefcast.db", rescued)
+        for query in ("SELECT * FROM readings", "SELECT id, topic, newest, payload FROM outbox", "SELECT * FROM state"):
+            assert rescued.execute(query).fetchall() == store.database.read(lambda disk: disk.execute(query).fetchall())  # noqa: B023
+
+
+def test_readings_lost_with_a_damaged_log_are_counted_once(tmp_path):
+    filled(tmp_path, 10)
+    store = Store(tmp_path, "b", 1 << 30)
+    for number in range(10, 30):
+        keep(store, number)
+    after_power_cut = shutil.copytree(tmp_path, tmp_path / "copy", ignore=shutil.ignore_patterns("*-shm"))
+    with (after_power_cut / "reefcast.db-wal").open("r+b") as log:
+        log.seek(50_000)
+        log.write(b"\xff" * 4096)
+    for _ in range(2):
+        store = Store(after_power_cut, "b", 1 << 30)
+        store.commit()
+        assert store.drops["lost_readings"] == 30 - len(stored(after_power_cut)) > 0
+        store.database.close()
+
+
+def test_a_mistake_in_our_own_sql_is_not_taken_for_damage(tmp_path):
+    filled(tmp_path, 3)
+    store = Store(tmp_path, "b", 1 << 30)
+    for mistake in ("DELETE FROM nowhere", "INSERT INTO state VALUES ('key', NULL)"):
+        with pytest.raises(sqlite3.Error):
+            store.database.write(lambda database, sql=mistake: database.execute(sql))
+    keep(store, 3)
+    assert len(stored(tmp_path)) == 4 and not store.drops and not list(tmp_path.glob("damaged*"))
+
+
+def test_a_backlog_that_was_on_disk_is_delivered_while_the_disk_is_full(rig, heard):
+    working = rig.config.mqtt
+    rig.set(mqtt=Mqtt(host="127.0.0.1", port=free_port()))
+    daemon = Daemon(rig.config, rig.clock)
+    rig.at(24.2, daemon.stop)
+    with rig.sonde:
+        daemon.run()
+    rig.set(mqtt=working)
+    with no_room():
+        rig.run(3)
+    eventually(lambda: {each.id for each in rig.readings()} <= {each["reading_id"] for each in heard.of("observation")})
+    assert len(rig.readings()) == 25
+    with no_room():
+        assert Store(rig.config.state_folder, "demo", 1 << 30).backlog() >= 25  # by the disk's own account
+    with Subscriber(working.port) as newcomer:  # the backlog did not replace the newest as the retained one
+        assert eventually(lambda: newcomer.of("observation"))[0]["time"] == "2026-07-11T03:00:00Z"
 
 
 @pytest.mark.parametrize("hours_before", [0, 3])
@@ -97,7 +166,7 @@ def test_field_report_14_on_a_full_disk_readings_are_delivered_and_saved_later(r
 def test_a_newer_database_is_refused_untouched(tmp_path):
     path = filled(tmp_path, 3)
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
     with pytest.raises(UserError, match="newer reefcast"):
         Store(tmp_path, "b", 1 << 30)

@@ -40,7 +40,10 @@ def test_after_an_outage_the_newest_goes_first_and_stays_retained(store, broker,
     queue(store, "alert", 0, 1)
     with delivering(store, broker.mqtt, protocol=protocol):
         eventually(lambda: len(heard.of("observation")) == 100 and not store.backlog())
-    assert heard.received[1:3] == [("reefcast/buoy1/alert", b"1"), ("reefcast/buoy1/observation", b"99")]
+    assert [each for each in heard.received if "probe" not in each[0]][1:3] == [
+        ("reefcast/buoy1/alert", b"1"),
+        ("reefcast/buoy1/observation", b"99"),
+    ]
     assert heard.of("observation") == [99, *range(99)]
     with Subscriber(broker.port) as newcomer:
         assert eventually(lambda: newcomer.of("observation")) == [99] and eventually(lambda: newcomer.of("alert")) == [

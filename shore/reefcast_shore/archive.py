@@ -10,6 +10,7 @@ import msgspec
 
 from reefcast.errors import UserError
 from reefcast.messages import Observation
+from reefcast.store.schema import primary_code
 from reefcast_shore.archive_format import FILE_NAME, SavedBuoy, open_archive
 from reefcast_shore.notices import Notice
 
@@ -45,7 +46,7 @@ class Archive:
                 with self._database:
                     yield self._database
             except sqlite3.Error as error:
-                if error.sqlite_errorcode & 0xFF in _SET_UP_ERRORS and not self._ever_opened:
+                if primary_code(error) in _SET_UP_ERRORS and not self._ever_opened:
                     raise UserError(f"cannot use {self._path} ({error}); check its permissions") from error
                 raise ArchiveError(
                     f"{self._path} cannot be used ({error}). Free some disk space, or move a damaged file aside"

@@ -8,6 +8,7 @@ from collections import Counter
 from itertools import islice
 
 from paho.mqtt import client as paho
+from paho.mqtt.reasoncodes import ReasonCode
 
 from reefcast.config import Mqtt
 from reefcast.messages import new_id, topic
@@ -20,7 +21,9 @@ log = logging.getLogger(__name__)
 _KINDS = ("alert", "health", "observation", "forecast")  # the alerts first, should the broker's queue overflow
 _QUIET_S = 1  # such a pause shows that all that the broker held has come
 _LONGEST_CATCH_UP_S = 300
-_FETCHED_AT_ONCE = 100
+_FETCHED_AT_ONCE = 100  # buoys
+_MAX_FILTERS = 8  # in one request, at AWS IoT
+_RESUBSCRIBE_S = 60
 _TICK_S = 0.1
 _RETRY_S = 2
 _HUNG_S = 120
@@ -52,12 +55,15 @@ class Subscriber(threading.Thread):
             except ArchiveError:
                 pass  # the next session leaves the readings with the broker
             except (BrokerError, OSError, ValueError) as error:
-                if str(error) != self.error:
-                    log.warning("%s", error)
-                self.error = str(error)
+                self._report(str(error))
                 retry_s = time.monotonic() + _RETRY_S
                 while not self._stopping.wait(_TICK_S) and time.monotonic() < retry_s:
                     self.desk.tick(self.error)
+
+    def _report(self, error: str | None) -> None:
+        if error and error != self.error:
+            log.warning("%s", error)
+        self.error = error
 
     def _session(self) -> None:
         """While the archive cannot be written, listen under a passing name. The broker then queues the messages of
@@ -73,6 +79,8 @@ class Subscriber(threading.Thread):
             while not self._stopping.is_set() and self.desk.client_id == lasting_id:
                 if client.loop(_TICK_S) != paho.MQTT_ERR_SUCCESS:
                     raise BrokerError("the connection to the broker was lost")
+                if self.error and time.monotonic() > self._connected_s + _RESUBSCRIBE_S:
+                    raise BrokerError(self.error)
                 if time.monotonic() > self._busy_until_s:
                     self._fetch_retained(client)
                 self._tick()
@@ -81,8 +89,16 @@ class Subscriber(threading.Thread):
             hang_up(client)
 
     def _subscribe(self, client: paho.Client) -> None:
-        client.subscribe([(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in _KINDS)])
-        self.error = None
+        filters = [(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in _KINDS)]
+        _, own_mid = client.subscribe(filters)
+
+        def check(_client: paho.Client, _data: object, mid: int, reasons: list[ReasonCode], _more: object) -> None:
+            if mid == own_mid:
+                refused = [f"{name} ({reason})" for (name, _), reason in zip(filters, reasons) if reason.is_failure]
+                problem = f"the broker refuses to send {', '.join(refused)}; let this account read reefcast/#"
+                self._report(problem if refused else None)
+
+        client.on_subscribe = check
         self._fetches = Counter()
         self._connected_s = time.monotonic()
         self._caught_up_s = self._connected_s + 2 * _QUIET_S
@@ -91,8 +107,8 @@ class Subscriber(threading.Thread):
         now_s = time.monotonic()
         if now_s - self._ticked_s >= _TICK_S / 2:
             self._ticked_s = now_s
-            self.desk.tick(None)
-        if now_s > max(self._caught_up_s, self._silence_checked_s + 1):
+            self.desk.tick(self.error)
+        if not self.error and now_s > max(self._caught_up_s, self._silence_checked_s + 1):
             self._silence_checked_s = now_s
             self.desk.check_silence()
 
@@ -102,9 +118,13 @@ class Subscriber(threading.Thread):
         lacking = (name for name, b in self.desk.fleet.buoys.items() if not (b.health and b.alert and b.forecast))
         if names := list(islice((name for name in lacking if self._fetches[name] < 3), _FETCHED_AT_ONCE)):
             self._fetches.update(names)
-            filters = [topic(name, "+") for name in names]
-            client.subscribe([(each, 1) for each in filters])
-            client.unsubscribe(filters)
+            buoys = self.desk.fleet.buoys
+            # By exact topics, for which alone AWS IoT sends retained messages.
+            topics = [topic(name, kind) for name in names for kind in _KINDS if getattr(buoys[name], kind) is None]
+            for start in range(0, len(topics), _MAX_FILTERS):
+                filters = topics[start : start + _MAX_FILTERS]
+                client.subscribe([(each, 1) for each in filters])
+                client.unsubscribe(filters)
             self._busy_until_s = time.monotonic() + 1
 
     def _receive(self, received: paho.MQTTMessage) -> None:

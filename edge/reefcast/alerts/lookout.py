@@ -64,7 +64,7 @@ class Lookout:
         """`ring` holds the readings before this one. Returns whether to sample the instrument again at once."""
         board = self.board
         utc_s = reading.stamp.utc_s
-        gap_s = max(utc_s - ring.last_read_s.get(reading.instrument, utc_s - self._period_s), 0)
+        gap_s = ring.since_reading_s(reading.instrument, utc_s, unknown_s=self._period_s)
         elapsed_s = min(gap_s, HOUR_S)
         sensors = self._sensors[reading.instrument]
         concerned = [bound for bound in self._bound if not reading.values.keys().isdisjoint(bound.channels)]

@@ -1,83 +1,125 @@
 """`reefcast probe`: the dockside check."""
 
-import time
+import os
 from argparse import Namespace
 from contextlib import closing
 from itertools import groupby
 
-from paho.mqtt.reasoncodes import ReasonCode
-
-from reefcast.alerts.blindness import unread_oxygen
+from reefcast.alerts.blindness import is_dry, unread_oxygen
 from reefcast.alerts.lookout import channels_read
+from reefcast.commands.service_user import USER, barred_by_unit, become_service_user
 from reefcast.config import Config, load_config
 from reefcast.daemon.clock import Clock, Timeline
-from reefcast.daemon.host import describe_system
+from reefcast.daemon.host import daemon_running, describe_system
 from reefcast.errors import UserError
-from reefcast.messages import new_id, topic
+from reefcast.messages import Value, new_id, topic
 from reefcast.quality.assess import assess
 from reefcast.quality.ring import Ring
 from reefcast.quality.stations import measured_names
 from reefcast.reading import Reading, Stamp
 from reefcast.sensors.bus import Bus
+from reefcast.sensors.driver import Request
 from reefcast.sensors.settings import AquaTroll, ExoModbus, Modbus, Serial
-from reefcast.uplink.connection import BrokerError, connect, new_client
+from reefcast.store.store import Outgoing
+from reefcast.uplink.connection import BrokerError
+from reefcast.uplink.echo import Echo, no_echo_advice
+from reefcast.uplink.link import Link, client_id_of
+
+_MAX_SHOWN_BYTES = 300
+_MAX_PLAUSIBLE = 1e7  # of a channel that has no checks of its own
+
+
+def _print_transcript(bus: Bus, binary: bool) -> None:
+    for direction, pieces in groupby(bus.port.transcript if bus.port else [], lambda piece: piece[0]):
+        data = b"".join(piece[1] for piece in pieces)[:_MAX_SHOWN_BYTES]
+        print(f"  {direction:<9}{data.hex(' ') if binary else repr(data)[1:]}")
+
+
+def _reasons(value: Value) -> str:
+    return ", ".join(reason for reason in value.reasons if reason != "uncompared")
+
+
+def _is_plausible(value: Value) -> bool:
+    """On the dock, a sonde is out of the water."""
+    if value.derived:
+        return True
+    passed = value.good is not None or (is_dry(value) and _reasons(value) == "out_of_water")
+    return passed and value.value is not None and abs(value.value) < _MAX_PLAUSIBLE
+
+
+def _listed(values: dict[str, Value]) -> str:
+    return ", ".join(f"{name} {each.value:g} {each.unit}".strip() for name, each in values.items() if not each.derived)
 
 
 def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp) -> list[str]:
     print(f"\n{instrument.name} ({instrument.driver} on {instrument.port}); warming up and sampling can take minutes")
     with closing(Bus()) as bus:
-        sample = bus.sample(instrument, ring.water(now.utc_s), now.monotonic_s)
-        for direction, pieces in groupby(bus.port.transcript if bus.port else [], lambda piece: piece[0]):
-            data = b"".join(piece[1] for piece in pieces)[:300]
-            binary = isinstance(instrument, Modbus | ExoModbus | AquaTroll)
-            print(f"  {direction:<9}{data.hex(' ') if binary else repr(data)[1:]}")
-    if sample.error:
-        return [f"{instrument.name} {sample.error}"]
-    values = assess(sample, now.utc_s, ring, measured_names(config.instrument), in_service=False)
+        sample = bus.sample(instrument, Request(ring.water(now.utc_s), wipe=instrument.wipe_interval_s > 0))
+        _print_transcript(bus, isinstance(instrument, Modbus | ExoModbus | AquaTroll))
+        if sample.error:
+            return [f"{instrument.name} {sample.error}"]
+        other_readings = bus.drivers[instrument.name].other_readings()
+    measured = measured_names(config.instrument)
+    values = assess(sample, now.utc_s, ring, measured, in_service=False)
     problems = []
-    ring.add(Reading(new_id(), now, instrument.name, values))
     for name, value in values.items():
-        reasons = ", ".join(reason for reason in value.reasons if reason != "uncompared")
-        print(
-            f"  {name:<21}{'-' if value.value is None else value.value} {value.unit}  "
-            f"{'derived ' * value.derived}{reasons}"
-        )
-        if value.good is None and not value.derived and not (reasons == "out_of_water" and value.value is not None):
-            problems.append(
-                f"{name} is {reasons or 'missing'}; check the sensor, and its `source` and `unit` in `channels`"
-            )
+        origin = "derived " if value.derived else ""
+        print(f"  {name:<21}{'-' if value.value is None else value.value} {value.unit}  {origin}{_reasons(value)}")
+        if not _is_plausible(value):
+            fault = _reasons(value) or ("missing" if value.value is None else "not plausible")
+            problems.append(f"{name} is {fault}; check the sensor, and its `source` and `unit` in `channels`")
+    if problems:
+        for advice, raws in other_readings.items():
+            other = assess(sample._replace(values=raws), now.utc_s, ring, measured, in_service=False)
+            if all(map(_is_plausible, other.values())):
+                problems.append(f"{instrument.name} may need {advice}, which gives {_listed(other)}")
     if getattr(instrument, "gps_time", False) and not sample.gps_fix:
         problems.append(f"{instrument.name} has no GPS fix; give its antenna a view of the sky")
+    ring.add(Reading(new_id(), now, instrument.name, values))
     return problems
 
 
-def probe_broker(config: Config) -> list[str]:
-    client, answers = new_client(config.mqtt, f"reefcast-probe-{new_id()[:8]}"), list[ReasonCode]()
-    client.on_publish = lambda _client, _data, _mid, reason, _properties: answers.append(reason)
+def probe_broker(config: Config, beside_daemon: bool) -> list[str]:
+    """As the daemon does: with its client id, unless that would cut it off, a will, QoS 1 and the retain flag."""
+    test_topic = topic(config.buoy, "probe")
+    client_id = client_id_of(config.buoy) + ("-probe" if beside_daemon else "")
     try:
-        connect(client, config.mqtt)
-    except BrokerError as error:
+        with closing(Link(config.mqtt, client_id, test_topic)) as link:
+            (answer,) = link.publish([Outgoing("", test_topic, b"")])  # empty, so that nothing stays retained
+            proven = config.mqtt.protocol == "5" or Echo(link, config.buoy, {}).comes_back()
+            link.client.disconnect()
+    except (BrokerError, OSError) as error:
         return [str(error)]
-    client.publish(topic(config.buoy, "probe"), "{}", qos=1)
-    deadline = time.monotonic() + 10
-    while not answers and time.monotonic() < deadline and not client.loop(0.2):
-        pass
-    client.disconnect()
-    if not answers or answers[0].is_failure:
-        return [f"the broker did not accept a message under {topic(config.buoy, '')}; check its access rules"]
+    if answer.refusal:
+        return [
+            f"the broker refused a message under {topic(config.buoy, '')} ({answer.refusal}); check its access rules"
+        ]
+    if not proven:
+        return [no_echo_advice(config.buoy, "this buoy's messages")]
     print(f"\nThe broker at {config.mqtt.host} accepted a test message.")
+    if not link.retains:
+        print("It retains nothing, so a new subscriber learns of this buoy only with its next message.")
     return []
 
 
 def main(arguments: Namespace) -> None:
-    config, clock, ring = load_config(arguments.config), Clock(), Ring()
+    config = load_config(arguments.config)
+    clock = Clock()
     timeline = Timeline.resume(clock, None)
     timeline.follow(clock, config.rtc)
     print(f"{arguments.config} is valid. {describe_system()}. Clock: {timeline.source}.")
-    now = timeline.stamp(clock.monotonic_s())
     problems = list(unread_oxygen(config.instrument, channels_read(config.alerts.rules())).values())
+    beside_daemon = os.access(config.state_folder, os.R_OK) and daemon_running(config.state_folder)
+    if become_service_user():
+        print(f"Checking as the service's user, {USER}.")
+        if not os.access(arguments.config, os.R_OK):
+            problems.append(f"the user {USER} cannot read {arguments.config}; give the file to that group")
+        problems += filter(None, (barred_by_unit(instrument.port) for instrument in config.instrument))
+    now = timeline.stamp(clock.monotonic_s())
+    ring = Ring()
     for instrument in sorted(config.instrument, key=lambda each: len(each.needs)):
         problems += probe_instrument(config, instrument, ring, now)
-    if problems := problems + probe_broker(config):
+    problems += probe_broker(config, beside_daemon)
+    if problems:
         raise UserError("\n- ".join(["to mend:", *problems]))
     print("All is well.")

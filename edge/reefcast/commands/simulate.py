@@ -3,6 +3,7 @@
 import signal
 import time
 from argparse import Namespace
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from reefcast.variables import HOUR_S
 
 
 def main(arguments: Namespace) -> None:
-    settings = read_toml(example_of(arguments.driver), Config).instrument[0]
+    instruments = read_toml(example_of(arguments.driver), Config).instrument
+    link = arguments.link.absolute()
+    links = [link, *(link.with_name(f"{link.name}-{each.name}") for each in instruments[1:])]
     hours = int(time.time() // HOUR_S) + np.arange(366 * 24)
     variables = replayed(hours, estuary(hours, seed=0), time.time)
 
@@ -33,7 +36,9 @@ def main(arguments: Namespace) -> None:
         }
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with VirtualPort(arguments.link, VIRTUAL[arguments.driver](settings, water)):
-        block = instrument_block(arguments.driver, [str(arguments.link.absolute())]).split("\n\n[[instrument]]")[0]
+    with ExitStack() as stack:
+        for settings, port in reversed(list(zip(instruments, links))):  # the first appears last, when all are ready
+            stack.enter_context(VirtualPort(port, VIRTUAL[arguments.driver](settings, water)))
+        block = instrument_block(arguments.driver, [str(port) for port in links])
         print(f"# A virtual instrument in synthetic water, until Ctrl-C. Configure it as:\n{block}", flush=True)
         signal.pause()

@@ -17,7 +17,19 @@ Source = Literal["ntp", "gps", "rtc", "untrusted"]  # the best first
 _TICK_S = 2
 STEP_S = 900  # a smaller difference is drift, and is followed without correcting the record
 _EARLIEST_S = 1_767_225_600  # 2026: an RTC that says less has a flat battery
-_TIME_ERROR = 5
+_UNSYNCHRONISED_ERROR_US = 16_000_000  # the kernel's limit, at which its `maxerror` starts
+
+
+class _Timex(ctypes.Structure):
+    """The start of the kernel's `struct timex`, and room for the rest."""
+
+    _fields_ = (
+        ("modes", ctypes.c_uint),
+        ("offset", ctypes.c_long),
+        ("freq", ctypes.c_long),
+        ("maxerror", ctypes.c_long),
+        ("rest", ctypes.c_char * 480),
+    )
 
 
 class Clock:
@@ -35,8 +47,12 @@ class Clock:
         return time.time()
 
     def synchronised(self) -> bool:
-        """The kernel's own verdict, which timesyncd, chrony and ntpd all set."""
-        return self._adjtimex is None or 0 <= self._adjtimex(ctypes.create_string_buffer(512)) < _TIME_ERROR
+        """By the error that timesyncd, chrony and ntpd all report. chrony clears the kernel's own flag only with
+        `rtcsync`."""
+        if self._adjtimex is None:
+            return True
+        timex = _Timex()
+        return bool(self._adjtimex(ctypes.byref(timex)) >= 0 and timex.maxerror < _UNSYNCHRONISED_ERROR_US)
 
     def wait(self, events: Events, seconds: float, busy: bool) -> Callable[[], None] | None:
         """The next event, or None after at most `seconds`. `busy` says that one is on its way."""

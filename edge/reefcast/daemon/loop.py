@@ -25,6 +25,8 @@ from reefcast.quality.ring import SPAN_S, Ring
 from reefcast.quality.stations import measured_names
 from reefcast.reading import Reading, Stamp
 from reefcast.sensors.bus import Sample
+from reefcast.sensors.driver import Request
+from reefcast.sensors.settings import Serial
 from reefcast.store.store import Outgoing, Store
 from reefcast.times import moment
 from reefcast.uplink.courier import Courier
@@ -103,7 +105,7 @@ class Daemon:
                 self._samplers.request(now.monotonic_s)
                 self._next_sample_s = self._next_slot_s(now)
             self._follow_service()
-            self._samplers.start_due(now.monotonic_s, partial(self._ring.water, now.utc_s))
+            self._samplers.start_due(now.monotonic_s, partial(self._request_for, now))
             self._give_up_confirming(now)
             self._close_hour(now)
             busy = bool(self._samplers.due) or self._forecasting
@@ -157,6 +159,15 @@ class Daemon:
             self._outlook.memory.serviced_s = now.utc_s if now.trusted else None
             self._publish()
 
+    def _unwiped_s(self, name: str, now: Stamp) -> float:
+        """Counted from reading to reading, so that it outlasts reboots with no true time."""
+        since_reading_s = self._ring.since_reading_s(name, now.utc_s, unknown_s=self._period_s)
+        return self._outlook.memory.unwiped_s.get(name, math.inf) + since_reading_s
+
+    def _request_for(self, now: Stamp, instrument: Serial) -> Request:
+        wipe = schedule.wipe_is_due(instrument.wipe_interval_s, self._unwiped_s(instrument.name, now))
+        return Request(self._ring.water(now.utc_s), wipe)
+
     def _record(self, sample: Sample) -> None:
         if sample.gps_fix:
             utc_s, arrived_s = sample.gps_fix
@@ -168,6 +179,8 @@ class Daemon:
         name = sample.instrument.name
         in_service = self._in_service or name in self._taken_in_service
         self._taken_in_service.discard(name)
+        if sample.instrument.wipe_interval_s:
+            self._outlook.memory.unwiped_s[name] = 0 if sample.wiped else self._unwiped_s(name, now)
         reading = Reading(new_id(), now, name, assess(sample, now.utc_s, self._ring, self._measured, in_service))
         try:
             if not in_service and self._lookout.judge_reading(reading, self._ring):
@@ -296,12 +309,12 @@ class Daemon:
         if not self._config.home_assistant or announcement == self._announced:
             return []
         self._announced = announcement
-        return [discovery(self._config.buoy, units)]
+        return [discovery(self._config.buoy, units, sleeps=self._once)]
 
     def _await_delivery(self) -> None:
         """For as long as the backlog shrinks."""
         least, deadline = float("inf"), 0.0
-        while not self._stopping and (backlog := self._store.backlog()):
+        while not self._stopping and (backlog := self._store.unsent()):
             if backlog < least:
                 least, deadline = backlog, time.monotonic() + _DELIVERY_PATIENCE_S
             if time.monotonic() > deadline:

@@ -31,6 +31,7 @@ class Memory(Struct):
     daily_temperature: dict[int, float] = {}
     serviced_s: float | None = None
     board_serial: str = ""
+    unwiped_s: dict[str, float] = {}  # by instrument, as of its last reading
 
 
 class Outlook:

@@ -2,11 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from reefcast.daemon.clock import Events
 from reefcast.quality.derive import FORMULAS
 from reefcast.sensors.bus import Bus, Sample
+from reefcast.sensors.driver import Request
 from reefcast.sensors.settings import Serial
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Samplers:
         """Ahead of the others on its port, and without waiting for their temperature or salinity."""
         self._due[name] = float("-inf")
 
-    def start_due(self, monotonic_s: float, water: Callable[[], Mapping[str, float]]) -> None:
+    def start_due(self, monotonic_s: float, request_for: Callable[[Serial], Request]) -> None:
         due = [instrument for instrument in self._instruments if instrument.name in self._due]
         # The longest waiting goes first, so that a slow neighbour on the bus cannot starve it.
         for instrument in sorted(due, key=lambda each: self._due[each.name]):
@@ -45,7 +46,7 @@ class Samplers:
             waits = coming & set(instrument.needs) and monotonic_s - self._due[instrument.name] < _PATIENCE_S
             if not waits and instrument.port not in self._running:
                 self._running[instrument.port] = monotonic_s
-                threading.Thread(target=self._sample, args=(instrument, water(), monotonic_s), daemon=True).start()
+                threading.Thread(target=self._sample, args=(instrument, request_for(instrument)), daemon=True).start()
 
     def release_ports(self) -> None:
         for port, bus in self._buses.items():
@@ -57,10 +58,10 @@ class Samplers:
             bus.stop.set()
         self.release_ports()
 
-    def _sample(self, instrument: Serial, water: Mapping[str, float], monotonic_s: float) -> None:
+    def _sample(self, instrument: Serial, request: Request) -> None:
         bus = self._buses[instrument.port]
         try:
-            sample = bus.sample(instrument, water, monotonic_s)
+            sample = bus.sample(instrument, request)
         except Exception as error:  # a driver's bug costs one sample, like any other failure
             log.exception("the %s driver failed", instrument.driver)
             bus.close()

@@ -6,6 +6,7 @@ from reefcast.quality.hourly import HALF_HOUR_S
 from reefcast.variables import HOUR_S
 
 LOW_OXYGEN_PERIOD_S = 15 * 60
+_WIPE_DELAY_S = 300  # a reading is timed at its end, which after a wipe is up to this long after its slot
 _EARLY_S = 1.0  # a wait may end this early, and must not take the same slot twice
 _LATE_S = 0.01  # so that rounding never puts a reading before its slot
 
@@ -41,3 +42,8 @@ def hour_to_close(
 def hour_of_wake(utc_s: float, period_s: float) -> int:
     """For a buoy that sleeps: its timer may wake it a little before the hour."""
     return int((utc_s + period_s / 2) // HOUR_S)
+
+
+def wipe_is_due(interval_s: float, unwiped_s: float) -> bool:
+    """An interval of 0 means never."""
+    return interval_s > 0 and unwiped_s > interval_s - _WIPE_DELAY_S

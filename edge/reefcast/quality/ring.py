@@ -71,7 +71,7 @@ class Ring:
         self._rows: deque[Row] = deque()
         self.latest: dict[str, Value] = {}
         self.last_good: dict[str, tuple[float, float]] = {}  # when, and the value
-        self.last_read_s: dict[str, float] = {}  # by instrument
+        self._last_read_s: dict[str, float] = {}  # by instrument
         for reading in readings:
             self.add(reading)
 
@@ -82,11 +82,14 @@ class Ring:
             self._rows.popleft()
         self.latest |= reading.values
         self.last_good |= {name: (utc_s, v.good) for name, v in reading.values.items() if v.good is not None}
-        self.last_read_s[reading.instrument] = utc_s
+        self._last_read_s[reading.instrument] = utc_s
 
     def water(self, utc_s: float) -> dict[str, float]:
         """Each channel's good value from this round of sampling or the last."""
         return {name: value for name, (when, value) in self.last_good.items() if utc_s - when <= HOUR_S + HALF_HOUR_S}
+
+    def since_reading_s(self, instrument: str, utc_s: float, unknown_s: float) -> float:
+        return max(utc_s - self._last_read_s.get(instrument, utc_s - unknown_s), 0)
 
     def lookback(self, instrument: str, utc_s: float) -> list[Row]:
         recent = list(takewhile(lambda row: utc_s - row.utc_s <= LOOKBACK_S, reversed(self._rows)))

@@ -1,12 +1,11 @@
 """The instruments on one port, and the one policy for their failures."""
 
 import threading
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from reefcast.errors import InstrumentError
 from reefcast.sensors.aqua_troll import AquaTrollDriver
-from reefcast.sensors.driver import Driver, Raw
+from reefcast.sensors.driver import Driver, Raw, Request
 from reefcast.sensors.exo import ExoModbusDriver, ExoSerialDriver
 from reefcast.sensors.ezo import EzoDriver
 from reefcast.sensors.line import LineDriver
@@ -16,6 +15,7 @@ from reefcast.sensors.port import Port, PortError
 from reefcast.sensors.sdi12 import Sdi12Driver
 from reefcast.sensors.settings import Serial
 
+_BOOT_S = 2.5
 DRIVERS: dict[str, type[Driver[Any]]] = {
     "sdi12": Sdi12Driver,
     "exo": ExoSerialDriver,
@@ -33,6 +33,7 @@ class Sample(NamedTuple):
     values: dict[str, Raw]
     error: str | None = None
     gps_fix: tuple[float, float] | None = None
+    wiped: bool = False
 
 
 class Bus:
@@ -42,26 +43,35 @@ class Bus:
     def __init__(self) -> None:
         self.stop = threading.Event()
         self.port: Port | None = None
-        self._drivers: dict[str, Driver[Any]] = {}
+        self.drivers: dict[str, Driver[Any]] = {}
 
-    def sample(self, instrument: Serial, water: Mapping[str, float], elapsed_s: float) -> Sample:
+    def sample(self, instrument: Serial, request: Request) -> Sample:
         was_open = self.port is not None
         try:
-            if self.port is None:
-                self.port = Port(instrument, self.stop)
-                self.port.pause(instrument.settle_s)
-            if instrument.name not in self._drivers:
-                self._drivers[instrument.name] = DRIVERS[instrument.driver](instrument, self.port)
-            driver = self._drivers[instrument.name]
-            return Sample(instrument, driver.sample(water, elapsed_s), gps_fix=driver.gps_fix)
+            driver = self._driver(instrument)
+            driver.wiped = False
+            return Sample(instrument, driver.sample(request), gps_fix=driver.gps_fix, wiped=driver.wiped)
         except PortError as error:
             self.close()
             # It may have been unplugged and plugged in again since the last sample.
-            return self.sample(instrument, water, elapsed_s) if was_open else Sample(instrument, {}, str(error))
+            return self.sample(instrument, request) if was_open else Sample(instrument, {}, str(error))
         except InstrumentError as error:
-            return Sample(instrument, {}, str(error))
+            advice = ""
+            if not was_open and instrument.settle_s < _BOOT_S:
+                advice = f". A board that reboots when its port opens, as an Arduino does, needs `settle_s = {_BOOT_S}`"
+            wiped = instrument.name in self.drivers and self.drivers[instrument.name].wiped
+            return Sample(instrument, {}, f"{error}{advice}", wiped=wiped)
+
+    def _driver(self, instrument: Serial) -> Driver[Any]:
+        if self.port is None:
+            self.port = Port(instrument, self.stop)
+            self.port.pause(instrument.settle_s)
+        if instrument.name not in self.drivers:
+            self.drivers[instrument.name] = DRIVERS[instrument.driver](instrument, self.port)
+        return self.drivers[instrument.name]
 
     def close(self) -> None:
         if self.port:
             self.port.close()
-        self.port, self._drivers = None, {}
+        self.port = None
+        self.drivers = {}

@@ -23,17 +23,25 @@ def fault(value: float = math.nan) -> Raw:
     return Raw(value, reason=Reason.INSTRUMENT_FAULT)
 
 
+class Request(NamedTuple):
+    water: Mapping[str, float]  # the other instruments' latest good values
+    wipe: bool = False
+
+
 class Driver(Generic[Kind]):
     """One is made each time the port opens, so set-up is redone after a replug."""
 
     def __init__(self, settings: Kind, port: Port) -> None:
-        self.settings, self.port = settings, port
+        self.settings = settings
+        self.port = port
         self.channels = settings.channels
         self.gps_fix: tuple[float, float] | None = None  # UTC, and `time.monotonic` when it arrived
+        self.wiped = False  # in the last sample
 
-    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
-        """Values by channel name; a missing one is left out. Raises `InstrumentError`.
-
-        `water` has the other instruments' latest good values, and `elapsed_s` is the buoy's monotonic clock.
-        """
+    def sample(self, request: Request) -> dict[str, Raw]:
+        """Values by channel name; a missing one is left out. Raises `InstrumentError`."""
         raise NotImplementedError
+
+    def other_readings(self) -> dict[str, dict[str, Raw]]:
+        """For `probe`: what the last sample would have been under other settings, by the advice to change to them."""
+        return {}

@@ -1,25 +1,32 @@
 """The YSI EXO, through its RS-232 (DCP) or its Modbus adapter."""
 
-import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 from reefcast.errors import InstrumentError
+from reefcast.quality.checks import Reason
 from reefcast.sensors import rtu
-from reefcast.sensors.driver import NUMBER, Driver, Raw
+from reefcast.sensors.driver import NUMBER, Driver, Raw, Request
+from reefcast.sensors.registers import decode
 from reefcast.sensors.settings import Exo, ExoModbus, Wiped
-from reefcast.variables import HOUR_S
 
 Adapter = TypeVar("Adapter", bound=Wiped)
 SONDE_TIME = 54
 SAMPLE_NOW, WIPE_NOW, CODES, STATUS, VALUES, SLOTS = 1, 2, 128, 256, 384, 32  # Modbus registers
+_UNKNOWN_COMMAND: list[float] = []
+_QUIET_S = 0.4  # ends a reply; with echo off, it may have no line ending
 # One quantity under each of its codes, so that a change of unit in the sonde is followed.
 _FAMILIES = (
     {1: "C", 2: "F", 3: "K"}, {4: "mS/cm", 5: "uS/cm"}, {6: "mS/cm", 7: "uS/cm"},
     {22: "m", 23: "ft"}, {240: "m", 241: "ft"},
 )  # fmt: skip
+
+
+def _family_of(code: int) -> dict[int, str]:
+    return next((family for family in _FAMILIES if code in family), {code: ""})
 
 
 def parse_numbers(line: bytes) -> list[float] | None:
@@ -28,14 +35,14 @@ def parse_numbers(line: bytes) -> list[float] | None:
 
 
 class _ExoDriver(Driver[Adapter]):
-    _wiped_at_s = -math.inf
     _sonde_time: float | None = None
 
-    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+    def sample(self, request: Request) -> dict[str, Raw]:
         self._wake()
-        if self.settings.wipe_hours and elapsed_s - self._wiped_at_s > self.settings.wipe_hours * HOUR_S - 30:
-            self._wiped_at_s = elapsed_s  # first, so that a sonde with no wiper costs one sample at most
-            self._wipe()
+        reason = 0
+        if request.wipe:
+            self.wiped = True  # first, so that a sonde with no wiper costs one sample at most
+            reason = 0 if self._wipe() else Reason.INSTRUMENT_WARNING
         by_code = self._read()
         if SONDE_TIME in by_code:
             if by_code[SONDE_TIME] == self._sonde_time:
@@ -46,15 +53,16 @@ class _ExoDriver(Driver[Adapter]):
         values = {}
         for channel in self.channels:
             code = int(channel.source or 0)
-            family = next((family for family in _FAMILIES if code in family), {code: ""})
+            family = _family_of(code)
             if sent := [alias for alias in (code, *family) if alias in by_code]:
-                values[channel.name] = Raw(by_code[sent[0]], family[sent[0]])
+                values[channel.name] = Raw(by_code[sent[0]], family[sent[0]], reason)
         return values
 
     def _wake(self) -> None:
         raise NotImplementedError
 
-    def _wipe(self) -> None:
+    def _wipe(self) -> bool:
+        """Returns whether the wiper is known to have stopped."""
         raise NotImplementedError
 
     def _read(self) -> dict[int, float]:
@@ -67,31 +75,42 @@ class ExoSerialDriver(_ExoDriver[Exo]):
         # The adapter sleeps and loses what wakes it. Escape stops it if it was left streaming.
         for _ in range(5):
             self.port.send(b"\x1b\rsetecho 0\r")
-            if any(line.endswith(b"OK") for line in self.port.lines(self.settings.timeout_s)):
+            if any(line.endswith(b"OK") for line in self._replies()):
                 return
         raise InstrumentError("does not answer; check the adapter's power, the cable and `baud`")
 
-    def _wipe(self) -> None:
-        self._ask(b"twipeb", self.settings.wipe_s)
+    def _wipe(self) -> bool:
+        if self._ask(b"twipeb") == _UNKNOWN_COMMAND:
+            return True
         deadline = time.monotonic() + 2 * self.settings.wipe_s
-        while (left := self._ask(b"hwipesleft", self.settings.timeout_s)) and left[0]:
-            if time.monotonic() > deadline:
-                raise InstrumentError("is still wiping; check that the wiper turns freely")
+        while time.monotonic() < deadline:
             self.port.pause(self.settings.wipe_s / 20)
+            left = self._ask(b"hwipesleft")  # a sonde that is wiping may not answer
+            if left == _UNKNOWN_COMMAND or (left and left[0] == 0):
+                return True
+        self._wake()
+        return False
 
     def _read(self) -> dict[int, float]:
         for _ in range(3):
-            codes = self._ask(b"para", self.settings.timeout_s)
-            values = codes and self._ask(b"data", self.settings.timeout_s)
+            codes = self._ask(b"para")
+            values = codes and self._ask(b"data")
             if codes and values and len(codes) == len(values) and codes != values and all(map(float.is_integer, codes)):
                 return dict(zip(map(int, codes), values))
             self.port.drain(self.settings.timeout_s)
         raise InstrumentError("sent no data line that matches its parameter list; check the sonde's cable and warm-up")
 
-    def _ask(self, command: bytes, timeout_s: float) -> list[float] | None:
+    def _replies(self) -> Iterator[bytes]:
+        timeout_s = self.settings.timeout_s
+        return (line.rstrip(b"# ") for line in self.port.replies(timeout_s, min(_QUIET_S, timeout_s / 3)))
+
+    def _ask(self, command: bytes) -> list[float] | None:
+        """The numbers in the reply, or None if there is none."""
         self.port.send(command + b"\r")
-        for line in self.port.lines(timeout_s):
-            if (numbers := parse_numbers(line)) or line.endswith((b"OK", b"?Command")):
+        for line in self._replies():
+            if line.endswith(b"?Command"):
+                return _UNKNOWN_COMMAND
+            if (numbers := parse_numbers(line)) or line.endswith(b"OK"):
                 return numbers
         return None
 
@@ -99,15 +118,28 @@ class ExoSerialDriver(_ExoDriver[Exo]):
 class ExoModbusDriver(_ExoDriver[ExoModbus]):
     def _wake(self) -> None:
         self._client = rtu.Client(self.port, self.settings.address, self.settings.timeout_s)
-        self._codes = self._client.read(CODES, SLOTS)
+        self._codes = self._read_codes()
+        wanted = [*(int(channel.source or 0) for channel in self.channels), SONDE_TIME]
+        if lacking := [code for code in wanted if _family_of(code).keys().isdisjoint(self._codes)]:
+            # The adapter's list is not the sonde's own, and starts empty. What another logger put there stays.
+            codes = [*self._codes, *lacking] if len(self._codes) + len(lacking) <= SLOTS else wanted
+            with suppress(rtu.Refused):  # what is listed can still be read
+                self._client.write_many(CODES, [*codes, 0][:SLOTS])
+            self._codes = self._read_codes()
 
-    def _wipe(self) -> None:
+    def _read_codes(self) -> list[int]:
+        slots = self._client.read(CODES, SLOTS)
+        return slots[: [*slots, 0].index(0)]
+
+    def _wipe(self) -> bool:
         self._client.write(WIPE_NOW, 1)
         self.port.pause(self.settings.wipe_s)
+        return True
 
     def _read(self) -> dict[int, float]:
         self._client.write(SAMPLE_NOW, 1)
         self.port.pause(self.settings.sample_s)
-        status, words = self._client.read(STATUS, SLOTS), self._client.read(VALUES, 2 * SLOTS)
-        used = range([*self._codes, 0].index(0))
-        return {self._codes[i]: rtu.decode(words[2 * i : 2 * i + 2], "float32_swapped") for i in used if not status[i]}
+        status = self._client.read(STATUS, SLOTS)
+        words = self._client.read(VALUES, 2 * SLOTS)
+        available = [slot for slot in range(len(self._codes)) if not status[slot]]
+        return {self._codes[slot]: decode(words[2 * slot : 2 * slot + 2], "float32_swapped") for slot in available}

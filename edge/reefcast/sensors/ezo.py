@@ -1,10 +1,8 @@
 """Atlas Scientific EZO circuits in UART mode, one to a port."""
 
-from collections.abc import Mapping
-
 from reefcast.errors import InstrumentError
 from reefcast.quality.checks import Reason
-from reefcast.sensors.driver import NUMBER, Driver, Raw, fault
+from reefcast.sensors.driver import NUMBER, Driver, Raw, Request, fault
 from reefcast.sensors.settings import EZO_OUTPUTS, Ezo
 
 _NO_PROBE = -1023.0
@@ -21,11 +19,11 @@ def parse_outputs(line: bytes) -> set[str]:
 
 
 class EzoDriver(Driver[Ezo]):
-    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+    def sample(self, request: Request) -> dict[str, Raw]:
         # A circuit forgets its compensation at any brown-out, so everything is set for each sample.
         outputs, reason = self._set_up(), 0
         for need in self.settings.needs:
-            value = water.get(need, getattr(self.settings, need))
+            value = request.water.get(need, getattr(self.settings, need))
             if value is None:  # at salinity 0, oxygen in seawater reads 23 % high; a stale temperature is no better
                 reason = Reason.UNCOMPENSATED
             else:

@@ -1,9 +1,7 @@
 """A delimited line, polled or streamed, whose columns the user lists: Sea-Bird, Arduino and the like."""
 
-from collections.abc import Mapping
-
 from reefcast.errors import InstrumentError
-from reefcast.sensors.driver import NUMBER, Driver, Raw
+from reefcast.sensors.driver import NUMBER, Driver, Raw, Request
 from reefcast.sensors.settings import SKIP, Line
 
 _NO_VALUE = (b"", b"nan", b"na")
@@ -20,7 +18,7 @@ def parse_line(line: bytes, separator: str, names: list[str]) -> dict[str, float
 
 
 class LineDriver(Driver[Line]):
-    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+    def sample(self, request: Request) -> dict[str, Raw]:
         settings = self.settings
         if settings.wake:
             self.port.send(settings.wake.encode())

@@ -2,17 +2,18 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import reduce
 from operator import xor
 
 from reefcast.errors import InstrumentError
-from reefcast.sensors.driver import NUMBER, Driver, Raw, fault
-from reefcast.sensors.settings import Nmea
+from reefcast.sensors.driver import NUMBER, Driver, Raw, Request, fault
+from reefcast.sensors.settings import Channel, Nmea
 
 _INVALID_VELOCITY = -32.7
+_XDR_TYPES = {"temperature": "C", "tide": "D", "battery": "U"}  # by quantity
 _EARLIEST_FIX_S = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # old receivers can be 1024 weeks behind
 
 
@@ -41,7 +42,7 @@ def measurements(fields: list[str]) -> dict[str, Raw]:
     elif kind == "XDR":
         for start in range(1, len(fields) - 2, 4):
             sensor, value, unit, name = [*fields[start : start + 4], ""][:4]
-            found[f"XDR:{name or sensor}"] = value, unit if sensor in "CDU" else ""
+            found[f"XDR:{sensor}:{name or sensor}"] = value, unit if sensor in "CDU" else ""
     elif kind == "PNORC" and len(fields) in (16, 19):
         found[f"PNORC:{fields[3]}"] = fields[6], "m/s"
     elif kind == "PNORS" and len(fields) >= 12:
@@ -58,10 +59,27 @@ def gps_time(fields: list[str]) -> float | None:
     return None
 
 
+def sources_for(channel: Channel, heard: Collection[str]) -> list[str]:
+    """Those of `heard` that the channel's `source` may mean. XDR ids are unique only within a type."""
+    source = str(channel.source)
+    if source in heard or not source.startswith("XDR:"):
+        return [source] if source in heard else []
+    name = source.removeprefix("XDR:")
+    if name.isdecimal() and channel.quantity in _XDR_TYPES:
+        return [each for each in heard if each == f"XDR:{_XDR_TYPES[channel.quantity]}:{name}"]
+    return [each for each in heard if each.startswith("XDR:") and each.split(":", 2)[2] == name]
+
+
+def _is_settled(channel: Channel, heard: Collection[str]) -> bool:
+    """A bare number may yet turn up under another type, in a later sentence."""
+    bare_number = re.fullmatch(r"XDR:\d+", str(channel.source)) and channel.quantity not in _XDR_TYPES
+    return bool(sources_for(channel, heard)) and not bare_number
+
+
 class NmeaDriver(Driver[Nmea]):
     _enu: bool | None = None
 
-    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+    def sample(self, request: Request) -> dict[str, Raw]:
         heard: dict[str, Raw] = {}
         self.gps_fix, talking = None, False
         self.port.discard()
@@ -75,7 +93,7 @@ class NmeaDriver(Driver[Nmea]):
             upward = self.settings.enu if self._enu is None else self._enu
             unsure = not upward and self._enu is None and any(source.startswith("PNORC") for source in heard)
             if (
-                all(c.source in heard for c in self.channels)
+                all(_is_settled(channel, heard) for channel in self.channels)
                 and not unsure
                 and (self.gps_fix or not self.settings.gps_time)
             ):
@@ -86,4 +104,14 @@ class NmeaDriver(Driver[Nmea]):
             # The third velocity is upward only in east-north-up coordinates.
             if source.startswith("PNORC") and (raw.value < _INVALID_VELOCITY or not upward):
                 heard[source] = fault(raw.value)
-        return {channel.name: heard[str(channel.source)] for channel in self.channels if channel.source in heard}
+        values: dict[str, Raw] = {}
+        for channel in self.channels:
+            sources = sources_for(channel, heard)
+            if len(sources) > 1:
+                raise InstrumentError(
+                    f"sends several transducers as {channel.source}; "
+                    f"make the `source` of {channel.name} one of {', '.join(sorted(sources))}"
+                )
+            if sources:
+                values[channel.name] = heard[sources[0]]
+        return values

@@ -91,10 +91,29 @@ class Port:
             while line := take_line(self.buffer):
                 yield line
 
+    def replies(self, timeout_s: float, quiet_s: float) -> Iterator[bytes]:
+        """Lines, of which the last may end in nothing but a silence of `quiet_s`."""
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline:
+            while line := take_line(self.buffer):
+                yield line
+            if not self._more_within(quiet_s) and 0 < len(self.buffer) < _LONGEST_LINE:
+                self.buffer += b"\r"
+        if line := take_line(self.buffer):
+            yield line
+
+    def _more_within(self, seconds: float) -> bool:
+        before = len(self.buffer)
+        return any(len(self.buffer) > before for _ in self.arrivals(seconds))
+
     def drain(self, seconds: float) -> None:
         """Let a late reply arrive, and throw it away."""
         for _ in self.arrivals(seconds):
             self.buffer.clear()
+
+    def drain_late_replies(self, retries: int, first_sent_s: float, timeout_s: float) -> None:
+        """The reply that came may answer the first try, and then each retry will be answered as slowly."""
+        self.drain(retries * (time.monotonic() - first_sent_s) + timeout_s)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -110,8 +129,14 @@ class Port:
         if code == errno.ENOENT:
             return "does not exist; plug the adapter in, and look for its name in /dev/serial/by-id"
         if code == errno.EACCES:
-            return "is not open to this user; add the user to the group dialout"
+            return f"is not open to this user; add the user to the group {_group(self._path)}"
         return f"failed ({error}); check the cable, and that no other program reads the port"
+
+
+def _group(path: str) -> str:
+    with suppress(OSError, KeyError):
+        return Path(path).group()
+    return "dialout"
 
 
 def _holder(path: str) -> str:

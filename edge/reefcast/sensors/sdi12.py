@@ -2,18 +2,20 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
 from reefcast.errors import InstrumentError
 from reefcast.sensors.crc import crc16
-from reefcast.sensors.driver import Driver, Raw, fault
+from reefcast.sensors.driver import Driver, Raw, Request, fault
 from reefcast.sensors.settings import SKIP, Sdi12
 
 Answer = TypeVar("Answer")
 _TRIES = 3
-_VALUE = rb"[-+](?=\.?\d)(?:\d{1,7}(?![\d.])|(?=[\d.]{2,8}(?![\d.]))\d*\.\d*)"  # 1 to 7 digits, section 4.4.8
+# Section 4.4.8 allows 7 digits, but Gill sends 9.
+_VALUE = rb"[-+](?=\.?\d)(?:\d{1,9}(?![\d.])|(?=[\d.]{2,10}(?![\d.]))\d*\.\d*)"
+_MAX_ANNOUNCED = 9  # after M, in one digit; a YSI EXO3s says this and sends more
 _NO_SENSOR = (-99999, -9999)
 
 
@@ -42,11 +44,14 @@ def parse_identity(line: bytes, address: bytes) -> str | None:
 class Sdi12Driver(Driver[Sdi12]):
     _identity: str | None = None
 
-    def sample(self, water: Mapping[str, float], elapsed_s: float) -> dict[str, Raw]:
+    def sample(self, request: Request) -> dict[str, Raw]:
         self._address = self.settings.address.encode()
         self._check_identity()
-        values = [value for command in self.settings.commands for value in self._measure(command)]
         slots = self.settings.slots
+        values: list[float] = []
+        for number, command in enumerate(self.settings.commands, 1):
+            is_last = number == len(self.settings.commands)
+            values += self._measure(command, unfilled=len(slots) - len(values) if is_last else 0)
         if len(values) != len(slots):
             raise InstrumentError(
                 f"sent {len(values)} values, but `channels` lists {len(slots)}; list every value in the sensor's "
@@ -65,23 +70,31 @@ class Sdi12Driver(Driver[Sdi12]):
             )
         self._identity = expected
 
-    def _measure(self, command: str) -> list[float]:
-        concurrent, crc = command[0] == "C", self.settings.crc
+    def _measure(self, command: str, unfilled: int) -> list[float]:
+        """`unfilled` is how many channels this command is known to have to fill."""
+        concurrent = command[0] == "C"
+        start = f"{command[0]}C{command[1:]}" if self.settings.crc else command
         for _ in range(_TRIES):
-            announcement = partial(parse_announcement, address=self._address, concurrent=concurrent)
-            wait_s, count = self._ask(command[0] + "C" * crc + command[1:], announcement)
-            if wait_s:  # any command would abort the measurement; after M, a service request may end the wait
-                any(line == self._address and not concurrent for line in self.port.lines(wait_s))
-            values: list[float] = []
-            for page in range(10):
-                if len(values) >= count or not (
-                    more := self._ask(f"D{page}", partial(parse_page, address=self._address, crc=crc))
-                ):
-                    break  # an empty page means that the measurement was aborted
-                values += more
-            if len(values) == count:
+            wait_s, count = self._ask(start, partial(parse_announcement, address=self._address, concurrent=concurrent))
+            for line in self.port.lines(wait_s):  # any command would abort the measurement
+                if line == self._address and not concurrent:
+                    break  # a service request: it is ready early
+            may_send_more = count == _MAX_ANNOUNCED and not concurrent
+            values = self._collect(max(count, unfilled) if may_send_more else count)
+            if len(values) == count or (may_send_more and len(values) > count):
                 return values
         raise InstrumentError(f"announced {count} values and sent {len(values)}; check the bus wiring and power")
+
+    def _collect(self, count: int) -> list[float]:
+        values: list[float] = []
+        for page in range(10):
+            if len(values) >= count:
+                break
+            more = self._ask(f"D{page}", partial(parse_page, address=self._address, crc=self.settings.crc))
+            if not more:
+                break  # there are no more, or the measurement was aborted
+            values += more
+        return values
 
     def _ask(self, command: str, parse: Callable[[bytes], Answer | None]) -> Answer:
         request = self._address + f"{command}!".encode()
@@ -94,9 +107,9 @@ class Sdi12Driver(Driver[Sdi12]):
                 if (answer := parse(reply)) is not None:
                     # This may answer an earlier try, and a spare page would pass for the next.
                     if attempt and command[0] == "D":
-                        self.port.drain(attempt * (time.monotonic() - began_s) + self.settings.timeout_s)
+                        self.port.drain_late_replies(attempt, began_s, self.settings.timeout_s)
                     return answer
-        hint = ", or set `crc = false` for a sensor older than version 1.3" * (command[1:2] == "C")
+        hint = ", or set `crc = false` for a sensor older than version 1.3" if command[1:2] == "C" else ""
         raise InstrumentError(
             f"gave no valid reply to {request.decode()}; check `address`, the wiring and the power{hint}"
         )

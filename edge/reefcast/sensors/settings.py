@@ -10,8 +10,10 @@ import msgspec
 from msgspec import Meta
 
 from reefcast.quality.derive import with_derived
+from reefcast.sensors.registers import Format
 from reefcast.tomlfile import Settings
 from reefcast.units import CONVERSIONS, conversion
+from reefcast.variables import HOUR_S
 
 Seconds = Annotated[float, Meta(ge=0, le=900)]
 SKIP = "skip"  # the name of a column that is not wanted
@@ -29,7 +31,7 @@ class Channel(Settings, frozen=True, kw_only=True):
     unit: str = ""  # as the instrument sends it
     gain: float = 1.0  # calibration, applied after conversion to the quantity's own unit
     offset: float = 0.0
-    format: Literal["float32", "float32_swapped", "int16", "uint16", "int32", "uint32"] = "float32"
+    format: Format = "float32"
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", self.name):
@@ -102,6 +104,11 @@ class Serial(Settings, frozen=True, kw_only=True, tag_field="driver", dict=True)
         """What other instruments should measure first."""
         return ()
 
+    @property
+    def wipe_interval_s(self) -> float:
+        """0 if it has no wiper."""
+        return 0
+
 
 class Sdi12(Serial, frozen=True, kw_only=True, tag="sdi12"):
     address: Annotated[str, Meta(pattern=r"^[0-9A-Za-z]\Z")] = "0"
@@ -124,6 +131,10 @@ class Wiped(Serial, frozen=True, kw_only=True):
         "chlorophyll": 193, "do_percent": 211, "do_mgl": 212, "turbidity": 223, "battery": 230,
     }  # fmt: skip
 
+    @property
+    def wipe_interval_s(self) -> float:
+        return self.wipe_hours * HOUR_S
+
 
 class Exo(Wiped, frozen=True, kw_only=True, tag="exo"):
     pass
@@ -141,7 +152,7 @@ class AquaTroll(Serial, frozen=True, kw_only=True, tag="aqua_troll"):
     baud: Annotated[int, Meta(ge=300, le=1_000_000)] = 19200
     framing: Literal["8N1", "8E1", "8O1", "8N2", "7E1"] = "8E1"
     timeout_s: Annotated[float, Meta(gt=0, le=300)] = 15  # the first read after waking is slow
-    wake_s: Seconds = 1
+    wake_s: Seconds = 2
     first_register: Annotated[int, Meta(ge=0, le=60000)] = 5450
     low_word_first: bool = False
 
@@ -155,9 +166,16 @@ class AquaTroll(Serial, frozen=True, kw_only=True, tag="aqua_troll"):
 class Modbus(Serial, frozen=True, kw_only=True, tag="modbus"):
     address: Annotated[int, Meta(ge=1, le=247)] = 1
     function: Literal[3, 4] = 3
+    start: str = ""  # a request before each sample, in hexadecimal, from its function code up to its CRC
+    start_s: Seconds = 10
 
     shares_port = True
     sources: ClassVar[dict[str, int | str] | None] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.start and not re.fullmatch(r"\s*([0-9A-Fa-f]{2}\s*){5,64}", self.start):
+            raise ValueError('`start` must be a request in hexadecimal with no address or CRC, such as "03 2500 0000"')
 
 
 class Ezo(Serial, frozen=True, kw_only=True, tag="ezo"):

@@ -1,12 +1,17 @@
-"""Virtual instruments, written from the same notes as the drivers. They prove the plumbing, not the hardware."""
+"""Virtual instruments, with the faults of manner that real ones are reported to have.
+
+They are written from the same notes as the drivers, so they prove the plumbing and not the hardware.
+"""
 
 import re
 import struct
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from reefcast.sensors import aqua_troll, exo, rtu
 from reefcast.sensors.nmea import checksum
+from reefcast.sensors.registers import encode
 from reefcast.sensors.sdi12 import crc_text
 from reefcast.sensors.settings import EZO_OUTPUTS
 from reefcast.units import CONVERSIONS, conversion, unit_key
@@ -37,11 +42,11 @@ class Virtual:
 
     def columns(self, missing: float) -> list[float]:
         water = self.water()
-        return [in_unit(water[s.name], s.name, s.unit) if s.name in water else missing for s in self.settings.slots]
+        return [in_unit(water[s.name], s.quantity, s.unit) if s.name in water else missing for s in self.settings.slots]
 
 
 def in_unit(value: float, quantity: str, unit: str) -> float:
-    gain, offset = conversion("tide" if quantity == "depth" else quantity, unit)
+    gain, offset = conversion(quantity, unit)
     return (value - offset) / gain
 
 
@@ -62,11 +67,12 @@ class Sdi12Sensor(Virtual):
             return address + self.identity + b"\r\n"
         if start := re.fullmatch(rb"([MC])(C?)(\d?)", command):
             numbers = [] if start[3] else self.columns(missing=-99999)
-            self._values = [(b"%+.6f" % number)[:9].rstrip(b"0").rstrip(b".") for number in numbers]
+            # Nine digits, as Gill sends, and a count that stops at 9, as a YSI EXO3s's does.
+            self._values = [(b"%+.8f" % number)[:11] for number in numbers]
             self._crc = bool(start[2])
             if start[1] == b"C":
                 return address + b"000%02d\r\n" % len(numbers)
-            return address + b"001%d\r\n" % len(numbers) + address + b"\r\n"
+            return address + b"001%d\r\n" % min(len(numbers), 9) + address + b"\r\n"
         if page := re.fullmatch(rb"D(\d)", command):
             body = address + b"".join(self._values[3 * int(page[1]) :][:3])
             return body + crc_text(body) * self._crc + b"\r\n"
@@ -83,70 +89,134 @@ class _Exo(Virtual):
 
 
 class ExoSonde(_Exo):
+    """It loses the command that wakes it. With echo off its replies have no line ending, and a wipe mutes it."""
+
+    _awake = False
+    _echo = True
+    _polls_until_wiped = 0
+
     def answer(self, request: bytes) -> bytes:
-        self.samples += request == b"data"
-        self.wipes += request == b"twipeb"
-        replies = {
-            b"para": " ".join(map(str, self.parameters())),
-            b"data": " ".join(f"{value:.4f}" for value in self.parameters().values()),
-            b"setecho 0": "OK",
-            b"twipeb": "30",
-            b"hwipesleft": "0 193",
-        }
-        return replies.get(request, "?Command").encode() + b"\r\n"
+        if not self._awake:
+            self._awake = request == b"setecho 0"
+            return b""
+        reply = self._reply(request).encode()
+        framed = b"%b\r\n%b\r\n# " % (request, reply) if self._echo else reply
+        self._echo = self._echo and request != b"setecho 0"
+        return framed
+
+    def _reply(self, request: bytes) -> str:
+        if request == b"twipeb":
+            self.wipes += 1
+            self._polls_until_wiped = 2
+            return "30"
+        if request == b"hwipesleft":
+            self._polls_until_wiped = max(self._polls_until_wiped - 1, 0)
+            return "" if self._polls_until_wiped else "0 193"
+        if request == b"data":
+            self.samples += 1
+            return " ".join(f"{0 if self._polls_until_wiped else value:.4f}" for value in self.parameters().values())
+        return {b"para": " ".join(map(str, self.parameters())), b"setecho 0": "OK"}.get(request, "?Command")
 
 
 class ModbusDevice(Virtual):
-    request = rb"([\x01-\xf7][\x03\x04\x06].{6})"
+    """If it is configured with a start command, it sends zeros until it has had one."""
+
+    _started = False
+
+    def receive(self, data: bytes) -> bytes:
+        """A frame is whatever ends in its own CRC."""
+        self._heard = (self._heard + data)[-256:]
+        for start in range(len(self._heard) - 7):
+            frame = self._heard[start:]
+            if frame[0] == self.settings.address and frame == rtu.framed(frame[:-2]):
+                self._heard = b""
+                return rtu.framed(frame[:1] + self.answer(frame[1:-2]))
+        return b""
 
     def answer(self, request: bytes) -> bytes:
-        address, function, start, count = struct.unpack(">BBHH", request[:6])
-        if address != self.settings.address or request != rtu.framed(request[:6]):
-            return b""
+        """Both are without the address and the CRC."""
+        function, start, count = struct.unpack(">BHH", request[:5])
+        self._started = self._started or request == bytes.fromhex(getattr(self.settings, "start", ""))
         if function == rtu.WRITE_ONE:
-            self.written(start)
+            self.written(start, [count])
             return request
+        if function == rtu.WRITE_MANY:
+            self.written(start, list(struct.unpack(f">{count}H", request[6:])))
+            return request[:5]
         registers = self.registers()
-        if start not in registers:
-            return rtu.framed(bytes([address, function | 0x80, 2]))
+        if count and start not in registers:
+            return bytes([function | 0x80, rtu.ILLEGAL_ADDRESS])
         words = [registers.get(register, 0) for register in range(start, start + count)]
-        return rtu.framed(struct.pack(f">BBB{count}H", address, function, 2 * count, *words))
+        return struct.pack(f">BB{count}H", function, 2 * count, *words)
 
-    def written(self, register: int) -> None:
+    def written(self, register: int, values: list[int]) -> None:
         pass
 
     def registers(self) -> dict[int, int]:
         registers: dict[int, int] = {}
+        measuring = self._started or not self.settings.start
         for channel, value in zip(self.settings.slots, self.columns(missing=0)):
-            registers |= enumerate(words_of((value - channel.offset) / channel.gain, channel.format), channel.source)
+            sent = (value - channel.offset) / channel.gain if measuring else 0
+            registers |= enumerate(encode(sent, channel.format), channel.source)
         return registers
 
 
-def words_of(value: float, format_name: str) -> list[int]:
-    packed = struct.pack(rtu.FORMATS[format_name], value if "float" in format_name else round(value))
-    words = list(struct.unpack(f">{len(packed) // 2}H", packed))
-    return words[::-1] if format_name.endswith("swapped") else words
-
-
 class ExoModbusAdapter(_Exo, ModbusDevice):
-    def written(self, register: int) -> None:
-        self.samples += register == exo.SAMPLE_NOW
-        self.wipes += register == exo.WIPE_NOW
+    """Its list of parameters starts empty."""
+
+    _NOT_AVAILABLE = 2
+
+    def __init__(self, settings: Any, water: Water) -> None:
+        super().__init__(settings, water)
+        self.codes: list[int] = []
+
+    def written(self, register: int, values: list[int]) -> None:
+        if register == exo.SAMPLE_NOW:
+            self.samples += 1
+        elif register == exo.WIPE_NOW:
+            self.wipes += 1
+        elif register == exo.CODES:
+            self.codes = [code for code in values if code]
 
     def registers(self) -> dict[int, int]:
         parameters = self.parameters()
-        words = [word for value in parameters.values() for word in words_of(value, "float32_swapped")]
-        return dict(enumerate(parameters, exo.CODES)) | {exo.STATUS: 0} | dict(enumerate(words, exo.VALUES))
+        registers = {exo.CODES: 0, exo.STATUS: 0, exo.VALUES: 0}
+        for slot, code in enumerate(self.codes):
+            registers[exo.CODES + slot] = code
+            registers[exo.STATUS + slot] = 0 if code in parameters else self._NOT_AVAILABLE
+            registers |= enumerate(encode(parameters.get(code, 0), "float32_swapped"), exo.VALUES + 2 * slot)
+        return registers
 
 
 class AquaTroll(ModbusDevice):
+    """It sleeps after a third of the reply timeout, as with the defaults. It loses what wakes it, and is then busy."""
+
+    _BUSY = 6
+    _heard_at_s = float("-inf")
+    _busy = False
+
+    def receive(self, data: bytes) -> bytes:
+        asleep = time.monotonic() - self._heard_at_s > self.settings.timeout_s / 3 + self.settings.wake_s
+        self._heard_at_s = time.monotonic()
+        if asleep:
+            self._busy = True
+            data = data[1:]
+        return super().receive(data)
+
+    def answer(self, request: bytes) -> bytes:
+        if self._busy:
+            self._busy = False
+            return bytes([request[0] | 0x80, self._BUSY])
+        return super().answer(request)
+
     def registers(self) -> dict[int, int]:
-        water, registers = self.water(), dict[int, int]()
+        water = self.water()
+        registers: dict[int, int] = {}
         for channel in self.settings.channels:
-            units = CONVERSIONS.get("tide" if channel.name == "depth" else channel.name, {})
+            units = CONVERSIONS.get(channel.quantity, {})
             code, unit = [(0, ""), *((c, u) for c, u in aqua_troll.UNITS.items() if unit_key(u) in units)][-1]
-            value = in_unit(water[channel.name], channel.name, unit) if channel.name in water else 0.0
-            block = [*words_of(value, "float32"), 0 if channel.name in water else 3, code, channel.source]
+            value = in_unit(water[channel.name], channel.quantity, unit) if channel.name in water else 0.0
+            block = [*encode(value, "float32"), 0 if channel.name in water else 3, code, channel.source]
             registers |= enumerate(block, self.settings.first_register + aqua_troll.BLOCK * (channel.source - 1))
         return registers
 
@@ -187,6 +257,8 @@ class NmeaTalker(Virtual):
         bodies = (
             f"YXMTW,{temperature},C",
             f"IIDPT,{water.get('tide', depth)},0.0",
+            "WIXDR,C,14.5,C,0,H,71.0,P,0",  # a Vaisala counts the ids of each type from 0
+            "WIXDR,P,1003.2,H,0",
             "PNORI,4,Virtual,3,1,0.20,1.00,0",
             f"PNORC,010526,220800,1,0.10,0.10,{upward},0.14,45.0,C,80,80,80,,,",
         )

@@ -5,27 +5,38 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from reefcast.store import schema
+from reefcast.store import rescue, schema
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Change = Callable[[sqlite3.Connection], object]
-_MOST_WAITING, _PER_TRANSACTION = 4000, 50
+_MAX_WAITING = 8000
+_PER_TRANSACTION = 50
 
 
 class Database:
     """While the disk refuses writes, changes go to a stand-in in memory, so that they are still delivered,
     and wait in order to be made on the disk."""
 
-    def __init__(self, path: Path, count_loss: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        count_loss: Callable[[str, int], None],
+        fill_stand_in: Callable[[sqlite3.Connection, sqlite3.Connection], None],
+    ) -> None:
+        """`fill_stand_in` copies what is needed from the disk to a new stand-in."""
         self.error: str | None = None
-        self._path, self._count_loss = path, count_loss
-        self._disk: sqlite3.Connection | None = None
         self.stand_in: sqlite3.Connection | None = None
+        self._path = path
+        self._count_loss = count_loss
+        self._fill_stand_in = fill_stand_in
+        self._disk: sqlite3.Connection | None = None
+        self._tally = rescue.Tally(path)
         self._waiting: deque[Change] = deque()
         self._lock = threading.RLock()
 
@@ -37,6 +48,15 @@ class Database:
                 except (sqlite3.Error, OSError) as error:
                     return query(self._degrade(error))
             return query(self.stand_in)
+
+    def read_disk(self, query: Callable[[sqlite3.Connection], Result]) -> Result | None:
+        """A full disk can still be read. Returns None if this one cannot."""
+        with self._lock, suppress(sqlite3.Error, OSError):
+            if self._disk:
+                return query(self._disk)
+            with closing(schema.open_on_a_full_disk(self._path)) as disk:
+                return query(disk)
+        return None
 
     def write(self, change: Change) -> None:
         with self._lock:
@@ -50,14 +70,15 @@ class Database:
                 with self._degrade(error) as stand_in:
                     change(stand_in)
                 self._waiting.append(change)
-                if len(self._waiting) > _MOST_WAITING:
+                if len(self._waiting) > _MAX_WAITING:
                     self._waiting.popleft()
-                    self._count_loss("unsaved_changes")
+                    self._count_loss("unsaved_changes", 1)
             else:
                 if self.stand_in:
                     log.info("the store is writing to disk again")
                     self.stand_in.close()
-                    self.stand_in = self.error = None
+                    self.stand_in = None
+                    self.error = None
 
     def close(self) -> None:
         with self._lock:
@@ -67,24 +88,46 @@ class Database:
 
     def _on_disk(self, action: Callable[[sqlite3.Connection], Result]) -> Result:
         try:
-            self._disk = self._disk or schema.open_for_writing(self._path)
-            with self._disk:
-                return action(self._disk)
+            return self._transact(action)
         except sqlite3.Error as error:
             if not schema.is_damage(error):
                 raise
-            self.close()
-            aside = schema.set_aside(self._path)
-            self._count_loss("damaged_databases")
+            self._replace_damaged(error)
+            return self._transact(action)
+
+    def _transact(self, action: Callable[[sqlite3.Connection], Result]) -> Result:
+        if self._disk is None:
             self._disk = schema.open_for_writing(self._path)
-            saved = schema.salvage(aside, self._disk)
-            log.error("the database was damaged (%s); it is now %s, and %d readings were saved", error, aside, saved)
-            with self._disk:
-                return action(self._disk)
+            self._count_missing(self._disk)
+        changes = self._disk.total_changes
+        with self._disk:
+            result = action(self._disk)
+        if self._disk.total_changes != changes:
+            self._tally.update(self._disk)
+        return result
+
+    def _replace_damaged(self, error: sqlite3.Error) -> None:
+        self.close()
+        aside = rescue.set_aside(self._path)
+        self._count_loss("damaged_databases", 1)
+        self._disk = schema.open_for_writing(self._path)
+        saved = rescue.salvage(aside, self._disk)
+        log.error("the database was damaged (%s); it is now %s, and %d readings were saved", error, aside, saved)
+        self._count_missing(self._disk)
+
+    def _count_missing(self, disk: sqlite3.Connection) -> None:
+        if missing := self._tally.missing(disk):
+            log.error("%d readings that were once stored are gone", missing)
+            self._count_loss("lost_readings", missing)
+            self._tally.update(disk)
 
     def _degrade(self, error: Exception) -> sqlite3.Connection:
+        if schema.is_our_mistake(error):
+            raise error
         if self.stand_in is None:
             self.error = f"cannot use {self._path} ({error}); readings are held in memory. Free some disk space"
             log.error(self.error)
-            self.stand_in = schema.open_for_writing(None)
+            self.stand_in = stand_in = schema.open_in_memory()
+            self.read_disk(lambda disk: self._fill_stand_in(disk, stand_in))
+            stand_in.commit()
         return self.stand_in

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from reefcast.errors import UserError
 from reefcast.messages import Value
+from reefcast.migration import format_of
 from reefcast.reading import Reading, Stamp
 from reefcast.store import schema
 
@@ -55,8 +56,14 @@ def state(database: sqlite3.Connection, key: str, kind: type[State]) -> State | 
     return None
 
 
-def backlog(database: sqlite3.Connection) -> int:
+def unsent(database: sqlite3.Connection) -> int:
     return int(database.execute("SELECT count(*) FROM outbox").fetchone()[0])
+
+
+def backlog(database: sqlite3.Connection) -> int:
+    if format_of(database) == 1:  # read by a command before the daemon has migrated it
+        return unsent(database)
+    return unsent(database) + int(database.execute("SELECT count(*) FROM unproven").fetchone()[0])
 
 
 @contextmanager

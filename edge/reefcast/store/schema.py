@@ -1,96 +1,125 @@
-"""The database file: its tables, its version, and rescuing a damaged one."""
+"""The database file: its tables, as the steps that build each format from the one before, and opening it."""
 
 import sqlite3
-import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
-from reefcast.errors import UserError
+from reefcast.migration import format_of, migrate, refuse_if_newer
 
-VERSION = 1
 FILE_NAME = "reefcast.db"
-_TABLES = f"""
-BEGIN;
-CREATE TABLE readings (
-    sequence INTEGER PRIMARY KEY, id TEXT NOT NULL, boot TEXT NOT NULL, monotonic_s REAL NOT NULL,
-    utc_s REAL NOT NULL, trusted INTEGER NOT NULL, revision INTEGER NOT NULL, instrument TEXT NOT NULL,
-    "values" BLOB NOT NULL);
-CREATE INDEX readings_by_time ON readings (utc_s);
-CREATE TABLE outbox (
-    sequence INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, topic TEXT NOT NULL, newest INTEGER NOT NULL,
-    payload BLOB NOT NULL);
-CREATE INDEX newest_by_topic ON outbox (topic) WHERE newest;
-CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB NOT NULL);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+PAGE_BYTES = 2048  # small, because an hour's commits each rewrite a few, on a card that wears out
+_LAYOUT = (
+    "SELECT tables.name, columns.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns"
+    " WHERE tables.type = 'table'"
+)
+
+
+class DamageError(sqlite3.DatabaseError):
+    """Damage that SQLite does not call so."""
+
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def _to_format_1(database: sqlite3.Connection) -> None:
+    database.execute(
+        "CREATE TABLE readings (sequence INTEGER PRIMARY KEY, id TEXT NOT NULL, boot TEXT NOT NULL,"
+        " monotonic_s REAL NOT NULL, utc_s REAL NOT NULL, trusted INTEGER NOT NULL, revision INTEGER NOT NULL,"
+        ' instrument TEXT NOT NULL, "values" BLOB NOT NULL)'
+    )
+    database.execute("CREATE INDEX readings_by_time ON readings (utc_s)")
+    database.execute(
+        "CREATE TABLE outbox (sequence INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, topic TEXT NOT NULL,"
+        " newest INTEGER NOT NULL, payload BLOB NOT NULL)"
+    )
+    database.execute("CREATE INDEX newest_by_topic ON outbox (topic) WHERE newest")
+    database.execute("CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+
+
+def _to_format_2(database: sqlite3.Connection) -> None:
+    """Messages that an MQTT 3.1.1 broker acknowledged, and may have thrown away."""
+    database.execute(
+        "CREATE TABLE unproven (sequence INTEGER PRIMARY KEY, id TEXT NOT NULL, topic TEXT NOT NULL,"
+        " payload BLOB NOT NULL)"
+    )
+    database.execute("CREATE INDEX unproven_by_topic ON unproven (topic)")
+
+
+STEPS = (_to_format_1, _to_format_2)
+
+
+def _connect(address: str) -> sqlite3.Connection:
+    database = sqlite3.connect(address, uri=True, check_same_thread=False)
+    database.text_factory = lambda data: data.decode(errors="replace")  # a row that the card garbled
+    return database
 
 
 def open_for_reading(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+    database = _connect(f"{path.absolute().as_uri()}?mode=ro")
     try:
-        if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-            raise UserError(
-                f"{path} is from a newer reefcast (format {version}) and was left untouched; upgrade reefcast"
-            )
+        refuse_if_newer(database, STEPS, path)
     except BaseException:
         database.close()
         raise
     return database
 
 
-def open_for_writing(path: Path | None) -> sqlite3.Connection:
-    """`None` gives one in memory."""
-    if path and path.exists():
-        if not path.stat().st_size:
-            raise sqlite3.DatabaseError("the file is empty")
-        open_for_reading(path).close()
-    database = sqlite3.connect(path or ":memory:", check_same_thread=False)
+def open_on_a_full_disk(path: Path) -> sqlite3.Connection:
+    """For reading. With an exclusive lock, SQLite needs no room for its shared-memory file."""
+    database = _connect(f"{path.absolute().as_uri()}?mode=rw")
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return database
+
+
+def open_in_memory(file_format: int = len(STEPS)) -> sqlite3.Connection:
+    database = _connect("file::memory:")
+    migrate(database, STEPS[:file_format])
+    return database
+
+
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    if path.exists():
+        _check_layout(path)
+    database = _connect(path.absolute().as_uri())
     try:
-        # Small pages, because an hour's commits each rewrite a few, on a card that wears out.
+        # Deleted rows are overwritten, so that a rescue does not bring them back.
         database.executescript(
-            "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
+            f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "PRAGMA cache_size = -512; PRAGMA secure_delete = ON;"
         )
-        if not database.execute("PRAGMA user_version").fetchone()[0]:
-            database.executescript(_TABLES)
+        migrate(database, STEPS)
     except BaseException:
-        if path and not path.stat().st_size:  # the disk is full; do not leave what would look like damage
+        if not path.stat().st_size:  # the disk is full; do not leave what would look like damage
             path.unlink()
         database.close()
         raise
     return database
 
 
-def is_damage(error: Exception) -> bool:
-    return type(error) in (sqlite3.DatabaseError, sqlite3.IntegrityError) or str(error).startswith(
-        ("no such", "Could not decode")
-    )
+def _check_layout(path: Path) -> None:
+    """So that any later complaint about a table or a column is a mistake of ours, and not damage."""
+    if not path.stat().st_size:
+        raise DamageError("the file is empty")
+    try:
+        with closing(open_for_reading(path)) as database, closing(open_in_memory(format_of(database))) as model:
+            intact = set(model.execute(_LAYOUT)) <= set(database.execute(_LAYOUT))
+            if not intact or (format_of(database) <= 0 and database.execute(_LAYOUT).fetchone()):
+                raise DamageError("its tables are not those of its format")
+    except sqlite3.Error as error:
+        if primary_code(error) == sqlite3.SQLITE_ERROR:  # as for a garbled header
+            raise DamageError(str(error)) from error
+        raise
 
 
-def set_aside(path: Path) -> Path:
-    aside = path.with_name(f"damaged-{time.time_ns()}.db")
-    for suffix in ("-wal", "-shm", ""):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
-    return aside
+def primary_code(error: sqlite3.Error) -> int:
+    """Errors that Python's module raises by itself have no code, and are misuse."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_MISUSE) & 0xFF
 
 
-def salvage(damaged: Path, into: sqlite3.Connection) -> int:
-    """Copy every row that can still be read, stepping over bad pages. Returns how many readings were saved."""
-    with (
-        suppress(sqlite3.Error),
-        closing(sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)) as source,
-    ):
-        source.execute("PRAGMA writable_schema = ON")  # which also lets a truncated file open
-        for table in ("readings", "outbox", "state"):
-            start, failures = 0, 0
-            while failures < 2000:
-                try:
-                    for rowid, *row in source.execute(f"SELECT rowid, * FROM {table} WHERE rowid > ?", [start]):
-                        into.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
-                        start, failures = rowid, 0
-                    break
-                except sqlite3.Error:
-                    start, failures = start + 1 + failures // 20, failures + 1
-    into.commit()
-    return int(into.execute("SELECT count(*) FROM readings").fetchone()[0])
+def is_damage(error: sqlite3.Error) -> bool:
+    return primary_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def is_our_mistake(error: Exception) -> bool:
+    """Neither damage nor a failing disk, so that trying again elsewhere would not help."""
+    mistakes = sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISUSE, sqlite3.SQLITE_MISMATCH
+    return isinstance(error, sqlite3.Error) and primary_code(error) in mistakes

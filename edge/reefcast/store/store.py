@@ -16,6 +16,8 @@ from reefcast.store.database import Database
 
 State = TypeVar("State")
 _STAND_IN_BYTES = 8 << 20
+_STAND_IN_READINGS = 3000  # the ring's, at one a minute
+_ON_DISK = b""  # in the stand-in, the payload of a message that was already stored
 _ONLY_NEWEST = (
     "/health",
     "/config",
@@ -28,6 +30,7 @@ _BYTES_USED = (
 )
 _DROP_ORDER = {
     "superseded_forecasts": ("outbox", "NOT newest AND topic LIKE '%/forecast'"),
+    "unproven_messages": ("unproven", "1"),
     "oldest_readings": ("readings", "sequence < (SELECT max(sequence) - 200 FROM readings)"),
     "undelivered_messages": ("outbox", "NOT newest"),
 }
@@ -44,12 +47,29 @@ class Outgoing(NamedTuple):
         return cls(message.id, topic(message.buoy, message.kind), msgspec.json.encode(message))
 
 
+def _encoded(state: Mapping[str, object]) -> list[tuple[str, bytes]]:
+    return [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
+
+
 class Store:
     def __init__(self, folder: Path, buoy: str, most_bytes: int) -> None:
         self._buoy, self._most_bytes = buoy, most_bytes
         self.drops: Counter[str] = Counter()
-        self.database = Database(folder / schema.FILE_NAME, lambda loss: self.drops.update([loss]))
+        self._stand_in_bytes = _STAND_IN_BYTES
+        self.database = Database(folder / schema.FILE_NAME, self._count_loss, self._fill_stand_in)
         self.drops.update(self.state("drops", dict[str, int]))
+
+    def _count_loss(self, loss: str, count: int) -> None:
+        self.drops[loss] += count
+
+    def _fill_stand_in(self, disk: sqlite3.Connection, stand_in: sqlite3.Connection) -> None:
+        """The backlog's payloads stay on the disk, since they may not fit in memory."""
+        backlog = disk.execute("SELECT sequence, id, topic, newest, ? FROM outbox", [_ON_DISK])
+        stand_in.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", backlog)
+        stand_in.executemany("INSERT INTO state VALUES (?, ?)", disk.execute("SELECT * FROM state"))
+        recent = disk.execute("SELECT * FROM readings ORDER BY sequence DESC LIMIT ?", [_STAND_IN_READINGS])
+        stand_in.executemany("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", recent)
+        self._stand_in_bytes = _STAND_IN_BYTES + stand_in.execute(_BYTES_USED).fetchone()[0]
 
     def commit(
         self,
@@ -57,7 +77,7 @@ class Store:
         messages: Sequence[Outgoing] = (),
         state: Mapping[str, object] = {},
     ) -> None:
-        encoded = [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
+        encoded = _encoded(state)
 
         def change(database: sqlite3.Connection) -> None:
             if reading:
@@ -80,7 +100,7 @@ class Store:
 
     def redate(self, now: Stamp, tolerance_s: float, sequence: int, state: Mapping[str, object]) -> None:
         """Give this boot's untrusted or misdated readings their true time, and publish them again."""
-        encoded = [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
+        encoded = _encoded(state)
         offset_s = now.utc_s - now.monotonic_s
         misdated = "boot = ? AND (NOT trusted OR abs(utc_s - monotonic_s - ?) > ?)"
         parameters = [now.boot, offset_s, tolerance_s]
@@ -103,7 +123,11 @@ class Store:
         return self.database.read(lambda database: queries.state(database, key, kind))
 
     def backlog(self) -> int:
+        """All that is not known to have been taken."""
         return self.database.read(queries.backlog)
+
+    def unsent(self) -> int:
+        return self.database.read(queries.unsent)
 
     def waiting(self, count: int, but_topics: Collection[str]) -> list[Outgoing]:
         """The newest message of each topic, alerts first; then the rest, oldest first."""
@@ -114,13 +138,42 @@ class Store:
         def query(database: sqlite3.Connection) -> list[Outgoing]:
             newest = database.execute(f"{select} AND newest ORDER BY topic", [*but_topics]).fetchall()
             older = database.execute(f"{select} AND NOT newest ORDER BY sequence LIMIT ?", [*but_topics, count])
-            return [Outgoing(*row) for row in [*newest, *older]]
+            batch = [self._with_payload(Outgoing(*row)) for row in [*newest, *older]]
+            unreadable = [[message.id] for message in batch if not message.payload]
+            if unreadable:  # only ever in the stand-in; they stay on the disk
+                database.executemany("DELETE FROM outbox WHERE id = ?", unreadable)
+            return [message for message in batch if message.payload]
 
         return self.database.read(query)
+
+    def _with_payload(self, message: Outgoing) -> Outgoing:
+        if message.payload != _ON_DISK:
+            return message
+        select = "SELECT payload FROM outbox WHERE id = ?"
+        row = self.database.read_disk(lambda disk: disk.execute(select, [message.id]).fetchone())
+        return message._replace(payload=row[0]) if row else message
 
     def delivered(self, ids: Collection[str]) -> None:
         rows = [[each] for each in ids]
         self.database.write(lambda database: database.executemany("DELETE FROM outbox WHERE id = ?", rows))
+
+    def settle_unproven(
+        self, taken: Sequence[Outgoing], unproven: Sequence[Outgoing], state: Mapping[str, object]
+    ) -> None:
+        """Put the `unproven` aside, and queue again what was put aside on the topics of the `taken`."""
+        encoded = _encoded(state)
+        kept = [message[:3] for message in unproven if not message.topic.endswith(_ONLY_NEWEST)]
+        proven_topics = [[name] for name in {message.topic for message in taken}]
+        release = "INSERT OR IGNORE INTO outbox SELECT NULL, id, topic, 0, payload FROM unproven WHERE topic = ?"
+
+        def change(database: sqlite3.Connection) -> None:
+            database.executemany("DELETE FROM outbox WHERE id = ?", [[message.id] for message in [*taken, *unproven]])
+            database.executemany("INSERT INTO unproven VALUES (NULL, ?, ?, ?)", kept)
+            database.executemany(release, proven_topics)
+            database.executemany("DELETE FROM unproven WHERE topic = ?", proven_topics)
+            database.executemany(_SET_STATE, encoded)
+
+        self.database.write(change)
 
     def _enqueue(self, database: sqlite3.Connection, message: Outgoing) -> None:
         if message.topic.endswith(_ONLY_NEWEST):
@@ -130,7 +183,7 @@ class Store:
         database.execute("INSERT OR REPLACE INTO outbox VALUES (NULL, ?, ?, 1, ?)", [*message[:3]])
 
     def _make_room(self, database: sqlite3.Connection) -> None:
-        limit = _STAND_IN_BYTES if database is self.database.stand_in else self._most_bytes
+        limit = self._stand_in_bytes if database is self.database.stand_in else self._most_bytes
         for loss, (table, where) in _DROP_ORDER.items():
             oldest = f"DELETE FROM {table} WHERE sequence IN (SELECT sequence FROM {table} WHERE {where} LIMIT 8)"
             while database.execute(_BYTES_USED).fetchone()[0] > limit and (gone := database.execute(oldest).rowcount):

@@ -1,24 +1,23 @@
-"""The thread that empties the outbox. A message leaves the disk only on a successful acknowledgement."""
+"""The thread that empties the outbox. A message leaves the disk only once the broker is known to have taken it."""
 
 import logging
-import select
 import socket
 import threading
 import time
-from contextlib import suppress
-
-from paho.mqtt import client as paho
-from paho.mqtt.reasoncodes import ReasonCode
+from contextlib import closing, suppress
 
 from reefcast.config import Mqtt
 from reefcast.messages import topic
 from reefcast.store.store import Outgoing, Store
-from reefcast.uplink.connection import BrokerError, connect, hang_up, new_client
+from reefcast.uplink.connection import BrokerError
+from reefcast.uplink.echo import Echo, no_echo_advice
+from reefcast.uplink.link import Link, client_id_of
 
 log = logging.getLogger(__name__)
-_BATCH = 15  # with the newest messages, within Mosquitto's 20 in flight
+_BATCH = 15  # of the backlog, between two looks for a newer message
 _REFUSAL_REST_S = 600
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.5, 120
+_FIRST_RETRY_S = 0.5
+_LONGEST_RETRY_S = 120
 _STEADY_S = 3 * _LONGEST_RETRY_S  # two buoys with one name cut each other off sooner, and so keep backing off
 
 
@@ -26,20 +25,23 @@ class Courier(threading.Thread):
     def __init__(self, settings: Mqtt, buoy: str, store: Store) -> None:
         super().__init__(name="uplink", daemon=True)  # a connection that hangs must not hold up the exit
         self.error: str | None = None
-        self._settings, self._buoy, self._store = settings, buoy, store
+        self._settings = settings
+        self._buoy = buoy
+        self._store = store
         self._stopping = threading.Event()
-        self._bell, self._ringer = socket.socketpair()
-        self._ringer.setblocking(False)
-        self._answers: dict[int, ReasonCode] = {}
         self._hurry = threading.Event()
+        self._wake_read, self._wake_write = socket.socketpair()
+        self._wake_write.setblocking(False)
         self._saved_state = ""
+        self._resting_until_s: dict[str, float] = {}  # refused topics, so that they do not block the others
+        self._problems: dict[str, str] = {}  # by topic
 
     def wake(self, urgent: bool = False) -> None:
         """An `urgent` message does not wait for the next retry."""
         if urgent:
             self._hurry.set()
         with suppress(OSError):
-            self._ringer.send(b".")
+            self._wake_write.send(b".")
 
     def stop(self) -> None:
         self._stopping.set()
@@ -51,69 +53,66 @@ class Courier(threading.Thread):
         retry_s = _FIRST_RETRY_S
         while not self._stopping.is_set():
             began_s = time.monotonic()
-            client = new_client(self._settings, f"reefcast-{self._buoy}")
             try:
-                self._session(client)
+                self._session()
             except (BrokerError, OSError, ValueError) as error:
                 self._report(str(error))
-            finally:
-                hang_up(client)
             if time.monotonic() - began_s > _STEADY_S:
                 retry_s = _FIRST_RETRY_S
             if not self._stopping.is_set():
                 self._hurry.wait(retry_s)
             self._hurry.clear()
             retry_s = min(1.5 * retry_s, _LONGEST_RETRY_S)
-        self._bell.close()
-        self._ringer.close()
+        self._wake_read.close()
+        self._wake_write.close()
 
-    def _session(self, client: paho.Client) -> None:
+    def _session(self) -> None:
         status = topic(self._buoy, "status")
-        client.will_set(status, "offline", qos=1, retain=True)
-        client.on_publish = lambda _client, _data, mid, reason, _properties: self._answers.update({mid: reason})
-        connect(client, self._settings)
-        if isinstance(connection := client.socket(), socket.socket):
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._send(client, [Outgoing("", status, b"online")])
-        refused: dict[str, float] = {}  # topics that are resting, so that they do not block the others
-        while not self._stopping.is_set():
-            refused = {name: until for name, until in refused.items() if until > time.monotonic()}
-            batch = self._store.waiting(_BATCH, refused)
-            answers = self._send(client, batch)
-            if accepted := [message.id for message, reason in answers if not reason.is_failure]:
-                self._store.delivered(accepted)
-            for message, reason in answers:
-                if reason.is_failure:
-                    refused[message.topic] = time.monotonic() + _REFUSAL_REST_S
-                    self._report(f"the broker refused {message.topic} ({reason}); check its access rules")
-            if len(answers) == len(batch) and not refused:
-                self._report(None)
-            if not batch:
-                self._turn(client)
+        self._resting_until_s = {}
+        self._problems = {}
+        with closing(Link(self._settings, client_id_of(self._buoy), status, self._wake_read)) as link:
+            list(link.publish([Outgoing("", status, b"online")], self._stopping.is_set))
+            echo = None
+            if self._settings.protocol == "3.1.1":
+                echo = Echo(link, self._buoy, self._store.state("echo_credit", dict[str, int]) or {})
+            while not self._stopping.is_set():
+                resting = [name for name, until_s in self._resting_until_s.items() if until_s > time.monotonic()]
+                batch = self._store.waiting(_BATCH, resting)
+                if batch and echo:
+                    self._send_and_listen(link, echo, batch)
+                elif batch:
+                    self._send(link, batch)
+                self._report(next(iter(self._problems.values()), None))
+                if not batch:
+                    link.wait()
 
-    def _send(self, client: paho.Client, batch: list[Outgoing]) -> list[tuple[Outgoing, ReasonCode]]:
-        self._answers.clear()
-        sent = {client.publish(m.topic, m.payload, qos=1, retain=bool(m.newest)).mid: m for m in batch}
-        answered, progress_at = 0, time.monotonic()
-        while len(self._answers) < len(sent) and not self._stopping.is_set():
-            self._turn(client)
-            if len(self._answers) > answered:
-                answered, progress_at = len(self._answers), time.monotonic()
-            if time.monotonic() - progress_at > 2 * self._settings.keepalive_s:
-                raise BrokerError("the broker does not acknowledge messages; check it and the network")
-        return [(sent[mid], reason) for mid, reason in self._answers.items() if mid in sent]
+    def _send(self, link: Link, batch: list[Outgoing]) -> None:
+        taken = []
+        try:
+            for message, refusal in link.publish(batch, self._stopping.is_set):
+                if refusal:
+                    self._resting_until_s[message.topic] = time.monotonic() + _REFUSAL_REST_S
+                    problem = f"the broker refused {message.topic} ({refusal}); check its access rules and limits"
+                    self._problems[message.topic] = problem
+                else:
+                    taken.append(message.id)
+                    self._problems.pop(message.topic, None)
+        finally:
+            if taken:
+                self._store.delivered(taken)
 
-    def _turn(self, client: paho.Client) -> None:
-        """Wait for the broker, the bell or the next keepalive, and let paho deal with it."""
-        connection = client.socket()
-        if connection and not getattr(connection, "pending", int)():
-            writers = [connection] * client.want_write()
-            if self._bell in select.select([connection, self._bell], writers, [], self._settings.keepalive_s / 4)[0]:
-                self._bell.recv(4096)
-        if client.loop(0) != paho.MQTT_ERR_SUCCESS:
-            raise BrokerError(
-                "the connection to the broker was lost; check the network, and that no other buoy has this name"
-            )
+    def _send_and_listen(self, link: Link, echo: Echo, batch: list[Outgoing]) -> None:
+        """What is acknowledged but not proven is neither deleted nor sent again, until its topic is proven."""
+        acknowledged = [answer.message for answer in link.publish(echo.prepare(batch), self._stopping.is_set)]
+        if self._stopping.is_set():
+            return
+        taken = echo.proven(acknowledged)
+        unproven = [message for message in acknowledged if message not in taken]
+        self._store.settle_unproven(taken, unproven, {"echo_credit": echo.credit})
+        for message in taken:
+            self._problems.pop(message.topic, None)
+        for message in unproven:
+            self._problems[message.topic] = no_echo_advice(self._buoy, message.topic)
 
     def _report(self, error: str | None) -> None:
         if error != self.error:

@@ -19,7 +19,16 @@ _CLASSES = {
 _NAMES = {"do_mgl": "Dissolved oxygen", "do_percent": "Oxygen saturation", "ph": "pH"}
 
 
-def discovery(buoy: str, units: Mapping[str, str]) -> Outgoing:
+def _availability(buoy: str, sleeps: bool) -> list[dict[str, str]]:
+    """After a restart Home Assistant takes retained health for new, however old it is."""
+    age_s = "as_timestamp(now()) - as_timestamp(value_json.time)"
+    recent = f"{{{{ 'online' if not value_json.time_trusted or {age_s} < {_EXPIRE_AFTER_S} else 'offline' }}}}"
+    by_age = {"topic": topic(buoy, "health"), "value_template": recent}
+    return [by_age] if sleeps else [{"topic": topic(buoy, "status")}, by_age]
+
+
+def discovery(buoy: str, units: Mapping[str, str], sleeps: bool) -> Outgoing:
+    """A buoy that `sleeps` is offline between its samples, and not dead for that."""
     device, components = f"reefcast_{buoy}", {}
 
     def add(key: str, name: str, template: str, **more: str) -> None:
@@ -46,6 +55,8 @@ def discovery(buoy: str, units: Mapping[str, str]) -> Outgoing:
         "device": {"identifiers": [device], "name": buoy, "manufacturer": "reefcast"},
         "origin": {"name": "reefcast"},
         "state_topic": topic(buoy, "health"),
+        "availability": _availability(buoy, sleeps),
+        "availability_mode": "all",
         "qos": 1,
         "components": components,
     }
