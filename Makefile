@@ -26,15 +26,16 @@ lint: .venv/test.installed
 
 test: lint
 	sh .ci/packages $(TOOLS) $(ARM_TOOLS)
-	$(BIN)/pytest -n 3 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup -m "not trixie"
 
 test-quick: .venv/test.installed
 	sh .ci/packages $(TOOLS)
 	$(BIN)/pytest -n 4 --dist loadgroup -m "not slow and not arm64"
 
 soak: .venv/test.installed
-	sh .ci/packages $(TOOLS)
+	sh .ci/packages $(TOOLS) $(ARM_TOOLS)
 	PYTHONPATH=tests $(BIN)/python tests/soak.py
+	$(BIN)/pytest -m trixie
 
 bench: .venv/test.installed
 	sh .ci/packages $(TOOLS) $(ARM_TOOLS) gcc

@@ -1,5 +1,6 @@
 """Building arm64 systems on an x86 machine, with no binfmt_misc and no Docker."""
 
+import lzma
 import os
 import shutil
 import subprocess
@@ -33,12 +34,15 @@ def need_root():
         unavailable("building a system image needs root")
 
 
-def debian(folder, packages, architecture="arm64"):
+def debian(folder, packages, architecture="arm64", suite="bookworm"):
     mirrors = run(
         tool("apt-get"), "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Codename: bookworm"
     ).split()
     options = ["--mode=chrootless", "--variant=extract", f"--arch={architecture}", f"--include={packages}"]
-    run(tool("mmdebstrap"), *options, "bookworm", folder, *sorted(mirrors)[:1])
+    run(tool("mmdebstrap"), *options, suite, folder, *sorted(mirrors)[:1])
+    for name in ("bin", "sbin", "lib"):  # from Trixie on, packages unpack only into /usr
+        if not (folder / name).exists():
+            (folder / name).symlink_to(f"usr/{name}")
     return folder
 
 
@@ -105,9 +109,11 @@ def bootable(root, script):
     for name in ("dev", "new"):
         (initramfs / name).mkdir(parents=True)
     shutil.copy(root / "bin/busybox", initramfs)
-    for module in root.glob("lib/modules/**/*.ko"):
-        if module.stem in _MODULES.split():
-            shutil.copy(module, initramfs)
+    for module in root.glob("lib/modules/**/*.ko*"):
+        name = module.name.partition(".")[0]
+        if name in _MODULES.split():
+            data = module.read_bytes()
+            (initramfs / f"{name}.ko").write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
     (initramfs / "init").write_text(
         f"#!/busybox sh\nfor m in {_MODULES}; do /busybox insmod /$m.ko; done\n/busybox mount -t devtmpfs dev /dev\n"
         "/busybox mount -t ext4 /dev/vda /new\nexec /busybox switch_root /new /lib/systemd/systemd\n"

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from fnmatch import fnmatch
 
 import arm64
 import msgspec
@@ -14,6 +15,7 @@ import pytest
 from arm64 import run
 from support import ROOT, START, config_text, eventually, process, tool
 
+from reefcast.commands import service_user
 from reefcast.commands.model import install
 from reefcast.config import Mqtt
 from reefcast.forecast.model import Model
@@ -45,6 +47,13 @@ def test_the_units_are_valid_and_hardened(unit, tmp_path):
     assert "Overall exposure" in run("systemd-analyze", "security", "--offline=true", "--threshold=25", tmp_path / unit)
 
 
+def test_probe_takes_the_rights_that_the_unit_gives():
+    unit = dict(re.findall(r"(?m)^(\w+)=(.*)", (ROOT / "deploy/reefcast.service").read_text()))
+    assert (unit["User"], unit["SupplementaryGroups"]) == (service_user.USER, " ".join(service_user.GROUPS))
+    assert unit["DeviceAllow"] == f"char-{service_user.DEVICE_CLASSES} rw"
+    assert all(fnmatch(name, service_user.DEVICE_CLASSES) for name in ("ttySC", "ttyUSB", "ttyACM", "ttyAMA", "ttyS"))
+
+
 def test_the_installer_refuses_a_32_bit_system(tmp_path):
     (tmp_path / "getconf").write_text("#!/bin/sh\necho 32\n")
     (tmp_path / "getconf").chmod(0o755)
@@ -59,11 +68,12 @@ def test_the_installer_refuses_a_32_bit_system(tmp_path):
 
 @pytest.mark.arm64
 @pytest.mark.xdist_group("vm")
+@pytest.mark.parametrize("suite", ["bookworm", pytest.param("trixie", marks=pytest.mark.trixie)])
 def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut(
-    wheels, site_bundle, rig, broker, heard, tmp_path
+    wheels, site_bundle, rig, broker, heard, tmp_path, suite
 ):
     arm64.need_root()
-    root = arm64.debian(tmp_path / "root", arm64.SYSTEM)
+    root = arm64.debian(tmp_path / "root", arm64.SYSTEM, suite=suite)
     rig.run(48)
     install(rig.config, site_bundle)
     shutil.copytree(rig.config.state_folder, root / "var/lib/reefcast")
@@ -74,6 +84,9 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
     files = {
         "etc/reefcast/reefcast.toml": "sample_minutes = 1\n" + config_text(guest, port="/dev/ttyS0"),
         "etc/systemd/system/reefcast.service.d/impatient.conf": "[Service]\nWatchdogSec=25\nRestartSec=1\n",
+        # As Raspberry Pi OS Trixie and OpenOCD ship them.
+        "usr/lib/systemd/journald.conf.d/40-rpi-volatile-storage.conf": "[Journal]\nStorage=volatile\n",
+        "etc/udev/rules.d/60-openocd.rules": 'KERNEL=="ttyS0", GROUP="plugdev", MODE="0660"\n',
         "boot/firmware/cmdline.txt": "console=ttyS0,115200 console=tty1 rootwait\n",
     }
     for name, text in files.items():
@@ -82,7 +95,10 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
     script = """
         set -e
         trap 'echo SCRIPT-STATUS=$?' EXIT
-        [ ! -e /opt/reefcast ] || exit 0
+        if [ -e /opt/reefcast ]; then
+            echo "EVIDENCE $(journalctl --quiet --unit reefcast | grep -c 'Watchdog timeout')"
+            exit 0
+        fi
         cp /etc/reefcast/reefcast.toml /tmp/before
         dash /wheels/install.sh
         until [ "$(reefcast status | grep -c '^model.*site@')" = 1 ]; do sleep 3; done
@@ -92,10 +108,17 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
         echo "LAYOUT $(ls /opt/reefcast | wc -l) $getty $(cat /boot/firmware/cmdline.txt)"
         daemon=$(systemctl show -P MainPID reefcast)
         echo "OWNER $(stat -c %U /proc/$daemon) $(systemctl show -P RuntimeWatchdogUSec)"
+        systemctl stop reefcast
+        echo "PORT $(stat -c %G /dev/ttyS0) $(reefcast probe | tail -n 1)"
+        chgrp root /dev/ttyS0
+        reefcast probe 2>&1 | grep 'not open to this user'
+        chgrp plugdev /dev/ttyS0
+        systemctl start reefcast
+        daemon=$(systemctl show -P MainPID reefcast)
         busybox ifconfig eth0 down
         kill -STOP $daemon
         until [ "$(systemctl show -P NRestarts reefcast)$(systemctl is-active reefcast)" = 1active ]; do sleep 2; done
-        sleep 5
+        sleep 12
         reefcast export --raw --out /tmp/raw.csv
         grep ,ph, /tmp/raw.csv | tail -n 20 | cut -d , -f 3 | sed 's/^/COMMITTED /'
     """
@@ -121,6 +144,7 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
             and "OWNER reefcast 14s" in console
             and "Watchdog timeout" in console
         )
+        assert "PORT plugdev All is well." in console
         (forecast,) = {f["id"]: f for f in heard.of("forecast") if f["issued_at"] == "2026-07-12T00:00:00Z"}.values()
         assert_as_on_the_workstation(forecast, site_bundle)
         assert forecast["history"]["ph"]["value"] == rig.values[1:49, 6].tolist()
@@ -128,6 +152,8 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
         assert committed - delivered(), "the test needs readings that only the disk has"
         with boot(tmp_path / "second.log", (START + 49) * 3600):
             eventually(lambda: committed <= delivered(), 400)
+            eventually(lambda: "SCRIPT-STATUS" in (tmp_path / "second.log").read_text(errors="replace"), 100)
+        assert "EVIDENCE 1" in (tmp_path / "second.log").read_text(errors="replace")
 
 
 _GUEST = """

@@ -1,9 +1,13 @@
 """What happens in the water, and what then reaches the phone."""
 
 import math
+import time
 
 import pytest
 from support import eventually, reefcast
+
+from reefcast.simulator.instruments import VIRTUAL
+from reefcast.simulator.terminal import VirtualPort
 
 PER_CENT = '"temperature", "salinity", "do_percent"'
 WITH_DEPTH = '"temperature", "salinity", "do_mgl", "depth"'
@@ -152,6 +156,49 @@ def test_in_air_every_channel_fails_and_longer_than_a_tide_is_an_alarm(farm, dep
     farm.run(18)
     (raised, title), (ended, _) = farm.told()
     assert "out of the water" in title and 14.4 * 60 < raised <= 16 * 60 and ended == 20 * 60
+
+
+@pytest.mark.parametrize(("channels", "salinity"), [('"temperature", "salinity"', 25), (PER_CENT, 9)])
+def test_hot_air_is_not_hot_water_even_with_no_depth_sensor(farm, channels, salinity):
+    farm.configure(channels, more=PACIFIC.replace('"summer_mortality"', '"summer_mortality", "low_salinity"'))
+    farm.water = between(120, 360, IN_AIR | {"temperature": 29}, {"salinity": salinity})
+    farm.run(8)
+    assert farm.told() == []
+
+
+def test_a_reboot_does_not_end_the_dry_alarm(farm):
+    farm.water = between(60, 9999, IN_AIR)
+    farm.run(15)
+    farm.reboot(clock_error_s=-3600)
+    farm.run(2)
+    assert len(farm.told()) == 1 and farm.card()["state"] == "alarm"
+
+
+def test_a_per_cent_probe_is_not_judged_before_its_neighbours_salinity_is_in(farm):
+    ctd = '[[instrument]]\nname = "ctd"\ndriver = "line"\nport = "ctd"\npoll = "?"\n'
+    ctd += 'channels = ["temperature", "salinity"]'
+    farm.configure('"do_percent"', more=ctd)
+    farm.water = lambda minute: {"do_percent": 55}
+    slow = VIRTUAL["line"](farm.config.instrument[1], lambda: time.sleep(1) or {"temperature": 12, "salinity": 15})
+    with VirtualPort(farm.folder / "ctd", slow):
+        farm.run(1)
+    assert farm.told() == [] and farm.card()["latest"]["do_mgl"] == pytest.approx(5.4, abs=0.05)
+
+
+def test_a_probe_that_keeps_dropping_to_zero_is_one_alarm(farm):
+    farm.water = lambda minute: {"do_mgl": 0.0} if minute % 60 == 0 and minute else {}
+    farm.run(5.25)
+    assert len(farm.told()) == 1 and farm.card()["doubtful"] == {"do_mgl": 0.0}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_rule_may_join_heat_stress_to_a_measured_channel(farm, order):
+    when = ", ".join(['{ variable = "temperature", above = 25 }', '{ variable = "hotspot", above = 1 }'][::order])
+    rule = f'[[alerts.rule]]\nname = "both"\nmessage = "Both"\nwhen = [{when}]'
+    farm.configure(more=f"[alerts]\nmax_monthly_mean = 18\n{rule}")
+    farm.water = between(26 * 60, 9999, {"temperature": 26})
+    farm.run(27)
+    assert [minute for minute, _ in farm.told("Both")] == [26 * 60]
 
 
 def test_a_freshet_does_not_hide_hypoxia(farm):

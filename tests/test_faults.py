@@ -30,6 +30,7 @@ from reefcast.daemon import host
 from reefcast.daemon.loop import Daemon
 from reefcast.forecast import bundle
 from reefcast.forecast.installed import site_bundle
+from reefcast.simulator.clock import FastClock
 from reefcast.store import queries
 from reefcast_shore import desk, heartbeat, web_request
 from reefcast_trainer.compile.assemble import _npy
@@ -63,6 +64,47 @@ def test_what_ended_during_a_gap_comes_as_one_catch_up_notice(farm, down):
     assert all(words in notice.text for words in (start, "over by", "Worst 0.7 mg/L", worst))
 
 
+def test_a_catch_up_does_not_pass_for_the_end_of_an_alarm_that_stands_again(farm):
+    farm.water = lambda minute: {"do_mgl": 1.0} if minute == 60 or minute >= 300 else {}
+    farm.stop_watch()
+    farm.run(6)
+    farm.start_watch()
+    (notice,) = eventually(lambda: farm.phone.titled("Missed"))
+    assert "ended" not in notice.title and notice.text.startswith("Still raised now: Oxygen below 2")
+
+
+def test_times_from_an_unset_clock_are_corrected_before_they_are_told(farm):
+    farm.configure(port=free_port())
+    farm.reboot(clock_error_s=-3 * 86400)
+    farm.water = hypoxic_from(60, 180)
+    farm.at(130, lambda: vars(farm.clock).update(has_network_time=True, error_s=0))
+    farm.run(2.5)
+    farm.configure()
+    farm.run(3)
+    eventually(lambda: farm.told("Ended"))
+    assert len(farm.alarms()) == 1 and not any(" 07 Jul" in notice.text for notice in farm.phone.notices)
+
+
+def test_a_replaced_card_that_raises_the_same_alarm_does_not_end_it(farm):
+    farm.water = hypoxic_from(0)
+    farm.run(1)
+    farm.configure(state="new card")
+    farm.run(4)
+    assert [title for _, title in farm.told()] == [HYPOXIA] * 2 and len(farm.card()["alerts"]) == 2
+
+
+def test_after_a_power_cut_ashore_buoys_have_time_to_return(farm, monkeypatch):
+    farm.run(1)
+    farm.stop_watch()
+    farm.pass_minutes(180)
+    monkeypatch.setattr(desk, "Clock", lambda: FastClock(0, "rebooted"))
+    farm.start_watch()
+    time.sleep(3.5)  # by when it has caught up, and looked for silence
+    assert farm.told() == [] and farm.page()["buoy"]["alert"]["thresholds"]
+    farm.pass_minutes(80)
+    eventually(lambda: farm.told("buoy silent"))
+
+
 def test_an_alarm_from_a_buoy_that_has_since_died_is_told_and_not_repeated_after_a_restart(farm):
     farm.water = hypoxic_from(60)
     farm.stop_watch()
@@ -88,7 +130,8 @@ def test_a_full_disk_ashore_stops_no_alarm_and_loses_no_reading(farm, monkeypatc
     with no_room():  # the buoy's disk is full too, since it is in this process
         if restart:
             farm.start_watch()
-        farm.run(7)
+        farm.run(1)
+        farm.run(6)  # so that the broker's queue holds the health of two starts
         assert (120, HYPOXIA) in farm.told() and len(farm.told("disk is full")) == 1
         assert farm.card()["latest"]["do_mgl"] == 1.0
     eventually(lambda: farm.told("disk works again"))

@@ -118,6 +118,7 @@ class Alert(Struct):
     reading: Evidence | None = None
     worst: Evidence | None = None
     unconfirmed: bool = False
+    since_error_s: int = 0  # to add to `since`, if the clock has been corrected meanwhile
 
 
 class EndedAlert(Struct):

@@ -84,7 +84,7 @@ def catch_up(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: f
     missed = {key: each for key, each in told.untold.items() if key not in told.standing}
     _remember_as_over(told, list(missed))
     over = [_with_worst(buoy, each, observations) for each in missed.values()]
-    return [notices.caught_up(_context(buoy, now_s), over)] if over else []
+    return [notices.caught_up(_context(buoy, now_s), over, list(told.standing.values()))] if over else []
 
 
 def _context(buoy: Buoy, now_s: float) -> Context:
@@ -118,7 +118,8 @@ def _endings(
         yield notices.ended(context, recovered)
     if removed:
         yield notices.withdrawn(context, removed, "Its sensor or rule left the buoy's configuration")
-    if forgotten:
+    standing_names = {alert.name for alert in buoy.alerts()}
+    if forgotten := [alert for alert in forgotten if alert.name not in standing_names]:
         yield notices.withdrawn(context, forgotten, "The database that raised it was replaced or fell silent")
 
 

@@ -75,6 +75,13 @@ class Archive:
         with self._transaction() as database:
             return str(database.execute("SELECT client_id FROM identity").fetchone()[0])
 
+    def note_boot(self, boot: str) -> bool:
+        """Returns whether this machine has rebooted since the last call."""
+        with self._transaction() as database:
+            (before,) = database.execute("SELECT boot FROM identity").fetchone()
+            database.execute("UPDATE identity SET boot = ?", [boot])
+        return before not in (None, boot)
+
     def keep(self, observation: Observation) -> None:
         """A repeat changes nothing; a correction of its time replaces it."""
         row = observation.buoy, observation.reading_id, observation.revision, observation.time.timestamp()

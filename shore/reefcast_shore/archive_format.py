@@ -43,6 +43,7 @@ def _to_format_1(database: sqlite3.Connection) -> None:
 
 def _to_format_2(database: sqlite3.Connection) -> None:
     database.execute("ALTER TABLE notices ADD COLUMN subjects TEXT NOT NULL DEFAULT ''")
+    database.execute("ALTER TABLE identity ADD COLUMN boot TEXT")
     database.execute("CREATE TABLE buoys (name TEXT PRIMARY KEY, value BLOB)")
     for name, value in database.execute("SELECT buoy, value FROM announced").fetchall():
         old = msgspec.json.decode(value, type=_Format1Buoy)

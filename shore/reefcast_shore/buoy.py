@@ -107,10 +107,12 @@ class Buoy(Struct):
         """Returns what the message says about alerts, current or not."""
         report = _report_in(message)
         if report and self._take_report(report, arrival, now_s):
-            if isinstance(message, AlertSet):
-                self.alert = message
             if arrival is Arrival.RETAINED and not message.time_trusted:
                 self.heard_s = None  # at some time since it was last heard
+            if isinstance(message, AlertSet):
+                self.alert = message
+        if isinstance(message, AlertSet) and self.alert is None:  # not news after a restart, but it has the thresholds
+            self.alert = message
         if isinstance(message, Health):
             self._take_health(message, arrival, now_s)
         elif isinstance(message, Observation):
@@ -126,8 +128,8 @@ class Buoy(Struct):
     def _take_report(self, report: Report, arrival: Arrival, now_s: float) -> bool:
         """Returns whether it is the newest of its source."""
         known = self.sources.get(report.series)
-        # Old health is never replayed. So a lower count from a new start was lost to a full disk or a backup.
-        restarted = known and report.run not in (None, known.run) and arrival is not Arrival.RETAINED
+        # A buoy never replays old health. So a lower count from a new start was lost to a full disk or a backup.
+        restarted = known and report.run not in (None, known.run) and arrival is Arrival.LIVE
         if known and report.sequence <= known.sequence and not restarted:
             return False
         if (known and report.sequence <= known.sequence) or (self.sources and not known):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
+from reefcast.daemon.clock import Clock
 from reefcast.messages import Health, Observation
 from reefcast_shore import announcer, notices
 from reefcast_shore.announcer import Told
@@ -65,6 +66,8 @@ class Desk:
                 self._told[name] = saved.told
                 self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
         self.client_id = self._archive.client_id()
+        if self._archive.note_boot(Clock().boot):  # a power cut takes the broker or the router down too
+            self._silence.allow_time_to_return(self.now_s())
 
     def receive(self, topic: str, payload: bytes, arrival: Arrival) -> None:
         """Raises `ArchiveError` if an observation could not be kept, so that the broker keeps it."""

@@ -31,12 +31,21 @@ class Context(NamedTuple):
 
 
 def local(when: datetime | float) -> str:
-    when = when if isinstance(when, datetime) else moment(when)
-    return when.astimezone().strftime("%a %d %b %H:%M %Z") if 1971 < when.year < 3000 else "an unknown time"
+    utc_s = when.timestamp() if isinstance(when, datetime) else when
+    return moment(utc_s).astimezone().strftime("%a %d %b %H:%M %Z") if 1e8 < utc_s < 1e10 else "an unknown time"
 
 
 def _amount(evidence: Evidence) -> str:
     return f"{round(evidence.value, 2) + 0:g} {evidence.unit}".strip()
+
+
+def _began(alert: Alert) -> str:
+    return local(alert.since.timestamp() + alert.since_error_s)
+
+
+def _gist(alert: Alert) -> str:
+    """Without the advice that may follow."""
+    return alert.message.partition(". ")[0] if alert.basis == "sensor" else alert.message
 
 
 def _caveat(context: Context) -> list[str]:
@@ -65,7 +74,7 @@ def raised(context: Context, alerts: Sequence[Alert], confirmed: bool = False) -
             if alert.worst and alert.worst.value != alert.reading.value:
                 line += f" Worst {_amount(alert.worst)} at {local(alert.worst.time)}."
         else:
-            line += f". Reported {local(context.clock_s if alert.since == UNKNOWN_TIME else alert.since)}."
+            line += f". Reported {local(context.clock_s) if alert.since == UNKNOWN_TIME else _began(alert)}."
         if alert.unconfirmed:
             line += " Unconfirmed: a second sample could not settle it, so it may be a sensor fault."
         lines.append(line)
@@ -94,7 +103,8 @@ def foreseen(context: Context, alerts: Sequence[Alert]) -> Notice:
 def _spell(ended: Sequence[EndedAlert], worst_of: Sequence[Evidence]) -> str:
     """For the raisings of one alert, in order."""
     times = f" {len(ended)} times" if len(ended) > 1 else ""
-    line = f"{ended[0].alert.message}:{times} from {local(ended[0].alert.since)}, over by {local(ended[-1].until)}."
+    start = "from" if ended[0].alert.basis == "observed" else "raised"
+    line = f"{_gist(ended[0].alert)}:{times} {start} {_began(ended[0].alert)}, over by {local(ended[-1].until)}."
     if worst_of:
         line += f" Worst {_amount(worst_of[0])} at {local(worst_of[0].time)}."
     if all(each.alert.unconfirmed for each in ended):
@@ -122,20 +132,24 @@ def ended(context: Context, over: Sequence[EndedAlert]) -> Notice:
     lines, alerts = _spells(over)
     if (reading := alerts[0].reading) and alerts[0].basis == "observed":
         lines.append(f"It read {_amount(reading)} at {local(reading.time)}.")
-    return _notice(context, f"Ended: {alerts[0].message}", lines, "default", alerts)
+    return _notice(context, f"Ended: {_gist(alerts[0])}", lines, "default", alerts)
 
 
 def withdrawn(context: Context, alerts: Sequence[Alert], reason: str) -> Notice:
     alerts = sorted(alerts, key=urgency)
-    lines = [f"{alert.message}: raised {local(alert.since)}." for alert in alerts]
+    lines = [f"{_gist(alert)}: raised {_began(alert)}." for alert in alerts]
     lines.append(f"{reason} by {local(context.clock_s)}. This does not mean that the water has recovered.")
-    return _notice(context, f"No longer checked: {alerts[0].message}", lines, "default", alerts)
+    return _notice(context, f"No longer checked: {_gist(alerts[0])}", lines, "default", alerts)
 
 
-def caught_up(context: Context, over: Sequence[EndedAlert]) -> Notice:
+def caught_up(context: Context, over: Sequence[EndedAlert], standing: Sequence[Alert]) -> Notice:
     lines, alerts = _spells(over)
-    headline = f"Missed, and now ended: {alerts[0].message}"
+    headline = f"Missed, and now ended: {_gist(alerts[0])}"
     lines.insert(0, "This happened while the buoy could not be heard.")
+    if standing:
+        now = min(standing, key=urgency).message
+        headline = f"Missed earlier: {_gist(alerts[0])}"
+        lines.insert(0, f"Still raised now: {now}.")
     return _notice(context, headline, lines, "high", alerts)._replace(subjects=())
 
 

@@ -55,8 +55,11 @@ class SilenceWatch:
         if not self._outage_told:
             return []
         self._outage_told = False
-        self._patient_until_s = now_s + _RETURN_PATIENCE_S
+        self.allow_time_to_return(now_s)
         return [notices.broker_back(now_s)]
+
+    def allow_time_to_return(self, now_s: float) -> None:
+        self._patient_until_s = now_s + _RETURN_PATIENCE_S
 
     def check_buoys(self, buoys: Iterable[Buoy], told: Mapping[str, Told], now_s: float) -> list[Notice]:
         lost = []

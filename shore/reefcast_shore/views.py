@@ -1,12 +1,18 @@
 """The data behind the page. Every figure comes with its age."""
 
-from reefcast.messages import Forecast
+from reefcast.alerts.observed import seen_in
+from reefcast.messages import Forecast, Value
 from reefcast.variables import HOUR_S, WINDOW
 from reefcast_shore.archive import Archive
 from reefcast_shore.buoy import SILENT_AFTER_S, STATES, Buoy, clock_s_of
 
 _ON_CARD = ("do_mgl", "temperature", "salinity")
 View = dict[str, object]
+
+
+def _is_doubtful(name: str, value: Value) -> bool:
+    """Failed, and yet it can raise an alarm."""
+    return value.good is None and seen_in(value, name) is not None
 
 
 def _status(buoy: Buoy, channels: list[str], now_s: float, listening: bool) -> View:
@@ -20,6 +26,7 @@ def _status(buoy: Buoy, channels: list[str], now_s: float, listening: bool) -> V
         "stale": old or buoy.silent(now_s) or not listening,
         "clash": buoy.clash,
         "latest": {name: each.value.good for name, each in latest.items()},
+        "doubtful": {name: each.value.value for name, each in latest.items() if _is_doubtful(name, each.value)},
         "age_s": ages_s,
         "dry": any("out_of_water" in each.value.reasons for each in latest.values()),
     }

@@ -112,6 +112,7 @@ class WebhookSender(threading.Thread):
         if rejected and waiting.failures >= _MAX_REJECTIONS and waiting.notice.priority != "urgent":
             log.error("gave up on the notice %r", waiting.notice.title)
             self._outbox.remove(waiting)
+            self.error = None
         if waiting.failures > 1 and not rejected:
             self._pause()
 

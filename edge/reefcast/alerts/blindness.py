@@ -3,10 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+import numpy as np
+
 from reefcast.alerts.board import Board
-from reefcast.alerts.observed import JITTER_S
+from reefcast.alerts.observed import JITTER_S, RECOVERY_S
 from reefcast.messages import Alert, Evidence, Severity, Value
 from reefcast.quality.checks import LIMITS
+from reefcast.quality.dry import could_be_air
 from reefcast.quality.stations import Station, likely_oxygen_variable, measured_names
 from reefcast.sensors.settings import Serial
 from reefcast.variables import HOUR_S, OXYGEN, VARIABLES
@@ -25,6 +28,12 @@ def _fell_to_zero(value: Value) -> bool:
     return "sensor_fault_or_anoxia" in value.reasons
 
 
+def _could_be_air(station: Mapping[str, str], values: Mapping[str, Value]) -> bool:
+    names = [*(station.get(variable, "") for variable in VARIABLES), station.get("tide", "depth")]
+    row = np.array([[values[name].value if name in values else None for name in names]], float)
+    return bool(could_be_air(row[:, :-1], row[:, -1])[0])
+
+
 def zero_alert_name(channel: str) -> str:
     return "zero_oxygen" if channel in OXYGEN else f"zero_oxygen:{channel}"
 
@@ -34,7 +43,7 @@ class SensorWatch:
 
     def __init__(self, instrument: Serial, stations: Sequence[Station]) -> None:
         self._name = instrument.name
-        self._salinities = [station.channels["salinity"] for station in stations if "salinity" in station.channels]
+        self._salinity_stations = [station.channels for station in stations if "salinity" in station.channels]
         self._measured_oxygen = {c.name: c.measures for c in instrument.channels if c.measures in OXYGEN}
         probes = (station.channels.get("do_mgl") or station.channels.get("do_percent") for station in stations)
         self.oxygen_probes = list(filter(None, probes))  # one channel for each
@@ -54,13 +63,15 @@ class SensorWatch:
         for name, variable in self._measured_oxygen.items():
             _judge_steadiness(board, name, variable, values[name], elapsed_s, now)
         for name in self.oxygen_probes:
-            _judge_zero(board, name, values[name], now)
+            _judge_zero(board, name, values[name], elapsed_s, now)
 
     def _judge_dryness(self, board: Board, values: Mapping[str, Value], elapsed_s: float, now: datetime) -> None:
-        salinities = [values[name] for name in self._salinities if values[name].value is not None]
-        if not salinities:
+        stations = [each for each in self._salinity_stations if values[each["salinity"]].value is not None]
+        if not stations:
             return
-        dry = any(map(is_dry, salinities))
+        dry = any(is_dry(values[each["salinity"]]) for each in stations)
+        if self.dry_alert in board.timers_s:  # a reboot can lose the readings that showed it leaving the water
+            dry = dry or any(_could_be_air(each, values) for each in stations)
         if board.lasted_s(self.dry_alert, dry, elapsed_s) >= _DRY_HOURS * HOUR_S + JITTER_S:
             where = "out of the water" if self.has_depth else "out of the water, or in fresh water,"
             message = f"The instrument {self._name!r} has been {where} for over {_DRY_HOURS} hours"
@@ -115,7 +126,7 @@ def _judge_steadiness(board: Board, name: str, variable: str, value: Value, elap
         board.keep_up(Alert(f"stuck:{name}", "sensor", "alarm", message, now, reading=reading))
 
 
-def _judge_zero(board: Board, name: str, value: Value, now: datetime) -> None:
+def _judge_zero(board: Board, name: str, value: Value, elapsed_s: float, now: datetime) -> None:
     alert = zero_alert_name(name)
     if _fell_to_zero(value):
         subject = "Oxygen" if name in OXYGEN else f"Oxygen ({name})"
@@ -123,6 +134,11 @@ def _judge_zero(board: Board, name: str, value: Value, now: datetime) -> None:
         reading = Evidence(name, 0.0, value.unit, now)
         board.report(Alert(alert, "sensor", "alarm", message, now, reading=reading, unconfirmed=True))
     elif value.good is not None:
+        board.suspected.pop(alert, None)
+    else:
+        return
+    recovering = alert in board.active and value.good is not None
+    if board.lasted_s(f"recovered:{alert}", recovering, elapsed_s) >= RECOVERY_S - JITTER_S:
         board.end(alert, now)
 
 

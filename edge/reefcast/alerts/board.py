@@ -36,7 +36,12 @@ class Board(Struct):
     def keep_up(self, alert: Alert) -> None:
         """Raise the alert, or bring a standing one up to date."""
         first = self.active.get(alert.name) or self.suspected.pop(alert.name, alert)
-        self.active[alert.name] = replace(alert, since=first.since, unconfirmed=alert.unconfirmed and first.unconfirmed)
+        self.active[alert.name] = replace(
+            alert,
+            since=first.since,
+            since_error_s=first.since_error_s,
+            unconfirmed=alert.unconfirmed and first.unconfirmed,
+        )
 
     def report(self, alert: Alert) -> None:
         """Like `keep_up`, but an alert that is new and unconfirmed first waits for a second sample."""
@@ -57,6 +62,22 @@ class Board(Struct):
 
     def recently_ended(self, now: datetime) -> list[EndedAlert]:
         return [each for each in self.ended if abs(now - each.until) < _ENDED_KEPT]
+
+    def redate(self, wrong_from_s: float, wrong_until_s: float, step_s: float) -> None:
+        """Correct the times that a wrong clock gave. `since` identifies a raising, so it is only annotated."""
+
+        def error_s(time: datetime) -> int:
+            return round(step_s) if wrong_from_s - 1 <= time.timestamp() <= wrong_until_s + 1 else 0
+
+        def corrected(time: datetime) -> datetime:
+            return time + timedelta(seconds=error_s(time))
+
+        for alert in [*self.active.values(), *self.suspected.values(), *(each.alert for each in self.ended)]:
+            alert.since_error_s = error_s(alert.since) or alert.since_error_s
+            alert.reading = alert.reading and replace(alert.reading, time=corrected(alert.reading.time))
+            alert.worst = alert.worst and replace(alert.worst, time=corrected(alert.worst.time))
+        for each in self.ended:
+            each.until = corrected(each.until)
 
     def gist(self) -> set[tuple[str, datetime, bool]]:
         """When this changes, the shore must hear of it at once."""

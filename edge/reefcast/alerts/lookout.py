@@ -23,6 +23,16 @@ def channels_read(rules: Sequence[Rule]) -> set[str]:
     return {condition.variable for rule in rules for condition in rule.when}
 
 
+def _seen_lately(ring: Ring, utc_s: float) -> dict[str, Seen]:
+    return {name: Seen(value, ring.latest[name].unit) for name, value in ring.water(utc_s).items()}
+
+
+def _seen_in_stress(stress: HeatStress | None) -> dict[str, Seen]:
+    if stress is None or stress.hotspot is None:
+        return {}
+    return {"hotspot": Seen(stress.hotspot, "°C"), "dhw": Seen(stress.dhw, "°C-weeks")}
+
+
 class Lookout:
     def __init__(self, board: Board, rules: Sequence[Rule], instruments: Sequence[Serial], period_s: float) -> None:
         self.board = board
@@ -60,7 +70,7 @@ class Lookout:
             if name not in possible:
                 self.board.end(name, now, withdrawn=True)
 
-    def judge_reading(self, reading: Reading, ring: Ring) -> bool:
+    def judge_reading(self, reading: Reading, ring: Ring, stress: HeatStress | None = None) -> bool:
         """`ring` holds the readings before this one. Returns whether to sample the instrument again at once."""
         board = self.board
         utc_s = reading.stamp.utc_s
@@ -72,7 +82,7 @@ class Lookout:
         awaited = board.suspected.keys() & own_alerts
 
         sensors.judge(board, reading.values, elapsed_s, moment(utc_s))
-        seen = self._seen(reading, ring)
+        seen = _seen_in_stress(stress) | self._seen(reading, ring)
         for bound in concerned:
             if gap_s > _MAX_GAP_S:
                 board.timers_s.pop(f"held:{bound.name}", None)
@@ -83,8 +93,8 @@ class Lookout:
         return not own_alerts.isdisjoint(board.suspected)
 
     def _seen(self, reading: Reading, ring: Ring) -> dict[str, Seen]:
-        others = ring.water(reading.stamp.utc_s).items()
-        seen = {name: Seen(value, ring.latest[name].unit) for name, value in others if name not in reading.values}
+        others = _seen_lately(ring, reading.stamp.utc_s)
+        seen = {name: each for name, each in others.items() if name not in reading.values}
         sensors = self._sensors[reading.instrument]
         maybe_freshet = sensors.dry_alert in self.board.active and not sensors.has_depth
         for name, value in reading.values.items():
@@ -95,13 +105,12 @@ class Lookout:
                 seen[name] = Seen(value.value, value.unit, doubted=True)
         return seen
 
-    def judge_heat_stress(self, stress: HeatStress, now: datetime) -> None:
-        """Once an hour."""
-        if stress.hotspot is not None:
-            seen = {"hotspot": Seen(stress.hotspot, "°C"), "dhw": Seen(stress.dhw, "°C-weeks")}
-            for bound in self._bound:
-                if not seen.keys().isdisjoint(bound.channels):
-                    observed.judge(self.board, bound, seen, HOUR_S, HOUR_S, now)
+    def judge_heat_stress(self, stress: HeatStress | None, ring: Ring, utc_s: float) -> None:
+        """Once an hour, for the rules that begin with it. The others take their time from readings."""
+        seen = _seen_in_stress(stress)
+        for bound in self._bound:
+            if bound.channels[0] in seen:
+                observed.judge(self.board, bound, _seen_lately(ring, utc_s) | seen, HOUR_S, HOUR_S, moment(utc_s))
 
     def judge_forecast(self, risks: Mapping[str, Risk], now: datetime) -> None:
         """A warning is never an alarm. With no forecast to renew it, it lapses once its hour has passed."""

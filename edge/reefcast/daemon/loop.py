@@ -19,7 +19,7 @@ from reefcast.daemon.sampling import Samplers
 from reefcast.forecast.chain import Answer, best_answer
 from reefcast.forecast.features import fill_gaps
 from reefcast.forecast.worker import Worker
-from reefcast.messages import AlertSet, Health, Message, new_id
+from reefcast.messages import AlertSet, Health, HeatStress, Message, new_id
 from reefcast.quality.assess import assess
 from reefcast.quality.ring import SPAN_S, Ring
 from reefcast.quality.stations import measured_names
@@ -140,11 +140,13 @@ class Daemon:
             self._outlook.forget_hours()
             self._adopt_time(step)
             self._next_sample_s = self._next_slot_s(self._now())
-            self._publish()
+            self._commit([], with_alerts=True)
 
     def _adopt_time(self, step: Step | None) -> None:
         now = self._now()
         if step and step.better_source:
+            wrong_now_s = now.utc_s - step.size_s
+            self._lookout.board.redate(wrong_now_s - now.monotonic_s, wrong_now_s, step.size_s)
             sequence = self._lookout.board.next_sequence(now.utc_s)
             self._store.redate(now, STEP_S, sequence, {"timeline": self._timeline} | self._outlook.state())
         self._ring = Ring(self._store.recent(now, SPAN_S))
@@ -183,12 +185,15 @@ class Daemon:
             self._outlook.memory.unwiped_s[name] = 0 if sample.wiped else self._unwiped_s(name, now)
         reading = Reading(new_id(), now, name, assess(sample, now.utc_s, self._ring, self._measured, in_service))
         try:
-            if not in_service and self._lookout.judge_reading(reading, self._ring):
-                self._samplers.request_again(name)
+            if not in_service and self._lookout.judge_reading(reading, self._ring, self._heat_stress(now)):
+                self._samplers.request_again(name, now.monotonic_s)
         finally:
             self._ring.add(reading)
             observation = reading.observation(self._config.buoy, self._lookout.board.next_sequence(now.utc_s))
             self._commit([observation], reading, with_health=False)
+
+    def _heat_stress(self, now: Stamp) -> HeatStress | None:
+        return self._outlook.heat_stress(int(now.utc_s // HOUR_S)) if now.trusted else None
 
     def _give_up_confirming(self, now: Stamp) -> None:
         board = self._lookout.board
@@ -241,8 +246,7 @@ class Daemon:
             forecast = outlook.close(hour, window, flags, answer, now)
             if not self._in_service:
                 self._lookout.judge_forecast(forecast.risks if forecast else {}, moment(now.utc_s))
-                if now.trusted and (stress := outlook.heat_stress(hour)):
-                    self._lookout.judge_heat_stress(stress, moment(now.utc_s))
+                self._lookout.judge_heat_stress(self._heat_stress(now), self._ring, now.utc_s)
         finally:  # whatever became of the forecast, the shore hears from the buoy
             self._commit([*filter(None, [forecast])], with_alerts=True)
 

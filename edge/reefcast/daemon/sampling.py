@@ -22,6 +22,7 @@ class Samplers:
         self._buses = {instrument.port: Bus() for instrument in instruments}
         self._due: dict[str, float] = {}  # by instrument name: since when
         self._running: dict[str, float] = {}  # by port: since when
+        self._again: set[str] = set()
         self.errors: dict[str, str | None] = {}  # of each instrument that has been sampled
 
     @property
@@ -34,16 +35,19 @@ class Samplers:
     def request(self, monotonic_s: float) -> None:
         self._due = {instrument.name: monotonic_s for instrument in self._instruments} | self._due
 
-    def request_again(self, name: str) -> None:
-        """Ahead of the others on its port, and without waiting for their temperature or salinity."""
-        self._due[name] = float("-inf")
+    def request_again(self, name: str, monotonic_s: float) -> None:
+        """Ahead of the others on its port. But it waits a little for a temperature or salinity that is on its way,
+        since the lack of one may be what was surprising."""
+        self._due[name] = monotonic_s - _PATIENCE_S / 2
+        self._again.add(name)
 
     def start_due(self, monotonic_s: float, request_for: Callable[[Serial], Request]) -> None:
         due = [instrument for instrument in self._instruments if instrument.name in self._due]
         # The longest waiting goes first, so that a slow neighbour on the bus cannot starve it.
-        for instrument in sorted(due, key=lambda each: self._due[each.name]):
+        for instrument in sorted(due, key=lambda each: (each.name not in self._again, self._due[each.name])):
             coming = {_GIVES.get(c.name, c.name) for other in due if other is not instrument for c in other.channels}
-            waits = coming & set(instrument.needs) and monotonic_s - self._due[instrument.name] < _PATIENCE_S
+            needs = ("temperature", "salinity") if instrument.name in self._again else instrument.needs
+            waits = coming.intersection(needs) and monotonic_s - self._due[instrument.name] < _PATIENCE_S
             if not waits and instrument.port not in self._running:
                 self._running[instrument.port] = monotonic_s
                 threading.Thread(target=self._sample, args=(instrument, request_for(instrument)), daemon=True).start()
@@ -71,6 +75,7 @@ class Samplers:
     def _finish(self, sample: Sample) -> None:
         name = sample.instrument.name
         del self._due[name], self._running[sample.instrument.port]
+        self._again.discard(name)
         if sample.error != self.errors.get(name):
             log.log(
                 logging.WARNING if sample.error else logging.INFO,

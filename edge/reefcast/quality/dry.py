@@ -1,7 +1,7 @@
 """Telling a sonde in air from one in fresh water.
 
-Salinity alone cannot, since a river reads 0.1 too. It takes an abrupt start, and either the oxygen of air or a depth
-of nothing, with neither speaking against it.
+Salinity alone cannot, since a river reads 0.1 too. It takes an abrupt start with a second sign: the oxygen of air, a
+depth of nothing or a jump in temperature. And it lasts only while nothing shows water.
 """
 
 import numpy as np
@@ -17,6 +17,7 @@ _MIN_SALTY_SALINITY = 10.0  # a freshet can fall from less than this to nothing 
 _AIR_SATURATION_PERCENT = (75, 125)  # sun and wind put the probe off its thermistor's temperature
 _MAX_AIR_DEPTH_M = 0.25  # an unvented sensor follows the barometer by about this much
 _ZERO_DEPTH_M = 0.05
+_MIN_AIR_TEMPERATURE_STEP = 3.0  # °C between two readings, which water seldom does
 _ASSUMED_TEMPERATURE = 20.0
 _MAX_GAP_S = 6 * HOUR_S
 
@@ -30,24 +31,34 @@ def out_of_water(times_s: Array, values: Array, depth_m: Array, earlier_verdicts
     salinity_before = np.where(follows, previous(salinity), np.nan)
     depth_before = np.where(follows, previous(depth), np.nan)
 
-    saturation = _saturation_percent(values[rows])
-    like_air = (saturation >= _AIR_SATURATION_PERCENT[0]) & (saturation <= _AIR_SATURATION_PERCENT[1])
+    temperature = values[rows, TEMPERATURE]
     shallow = depth <= _MAX_AIR_DEPTH_M
-    uncontradicted = (like_air | np.isnan(saturation)) & (shallow | np.isnan(depth))
-    looks_dry = (np.abs(salinity) < _MAX_DRAINED_SALINITY) & (like_air | shallow) & uncontradicted
-
     empty = salinity < _MAX_EMPTY_SALINITY
-    drained = np.where(
-        shallow, salinity_before > _MIN_BRACKISH_SALINITY, empty & (salinity_before > _MIN_SALTY_SALINITY)
-    )
+    like_air = _is_like_air(_saturation_percent(values[rows]))
+    changed_medium = np.abs(temperature - previous(temperature)) >= _MIN_AIR_TEMPERATURE_STEP
     surfaced = (np.abs(depth) <= _ZERO_DEPTH_M) & ~(depth_before <= _MAX_AIR_DEPTH_M)
-    starts = drained | (surfaced & empty)
+    starts = (salinity_before > _MIN_BRACKISH_SALINITY) & (shallow | (empty & changed_medium))
+    starts |= (salinity_before > _MIN_SALTY_SALINITY) & empty & like_air
+    starts |= surfaced & empty
     settled = rows < len(earlier_verdicts)
     starts[settled] = earlier_verdicts[rows[settled]]
 
     dry = np.zeros(len(times_s), bool)
-    dry[rows] = latched(starts, looks_dry, follows)
+    dry[rows] = latched(starts, could_be_air(values[rows], depth), follows)
     return dry
+
+
+def could_be_air(values: Array, depth_m: Array) -> Array:
+    """Whether nothing in each row shows water."""
+    saturation = _saturation_percent(values)
+    drained = np.abs(values[:, SALINITY]) < _MAX_DRAINED_SALINITY
+    possible: Array = drained & (_is_like_air(saturation) | np.isnan(saturation)) & ~(depth_m > _MAX_AIR_DEPTH_M)
+    return possible
+
+
+def _is_like_air(saturation_percent: Array) -> Array:
+    low, high = _AIR_SATURATION_PERCENT
+    return (saturation_percent >= low) & (saturation_percent <= high)
 
 
 def _saturation_percent(values: Array) -> Array:

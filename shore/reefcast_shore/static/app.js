@@ -1,5 +1,5 @@
 import { chart } from "./chart.js";
-import { CHARTED, age, ago, el, local, quantity, seconds } from "./format.js";
+import { CHARTED, age, ago, el, local, newest, quantity, seconds } from "./format.js";
 
 const STATES = { alarm: "Alarm", silent: "Silent", watch: "Watch", service: "In service", clear: "No alerts" };
 const FLAGS = { 3: "suspect", 4: "failed", 9: "missing" };
@@ -8,10 +8,11 @@ const main = document.querySelector("main"), problems = document.querySelector("
 const badge = state => el("span", { class: `badge ${state}` }, STATES[state]);
 const list = rows => el("dl", {}, rows.filter(([, text]) => text).flatMap(([name, text]) => [el("dt", {}, name), el("dd", {}, text)]));
 
-function figures({ latest, age_s, dry }) {
+function figures(buoy) {
+  const { latest, age_s, dry } = buoy;
   const ages = Object.values(age_s);
   if (!ages.length) return "";
-  const shown = dry ? ["Out of the water"] : Object.entries(latest).map(([name, value]) => quantity(name).show(value));
+  const shown = dry ? ["Out of the water"] : Object.keys(latest).map(name => newest(name, buoy));
   return [...shown, age(ages.includes(null) ? null : Math.max(...ages))].join(" · ");
 }
 
@@ -26,20 +27,20 @@ function fleetView({ buoys, now_s }) {
       buoy.clash && el("p", {}, el("strong", {}, CLASH)),
       el("p", { class: buoy.stale ? "stale" : "" }, figures(buoy)),
       el("small", {}, buoy.stale && "Stale · ",
-        buoy.lowest_oxygen != null && !buoy.stale && `Oxygen forecast low ${quantity("do_mgl").show(buoy.lowest_oxygen)} · `,
+        buoy.lowest_oxygen != null && !buoy.stale && buoy.latest.do_mgl != null && `Oxygen forecast low ${quantity("do_mgl").show(buoy.lowest_oxygen)} · `,
         `Last heard ${ago(buoy.heard_s, now_s)}`)))),
   ];
 }
 
 const evidence = ({ channel, value, unit, time }) => `${quantity(channel, unit).show(value)} at ${local(seconds(time))}`;
 
-function alertCard({ severity, message, since, risk, reading, worst, unconfirmed }) {
+function alertCard({ severity, message, since, since_error_s, risk, reading, worst, unconfirmed }) {
   const detail = risk && `${Math.round(100 * risk.probability)} % chance${risk.expected_at ? `, expected ${local(seconds(risk.expected_at))}` : ""}`
     + `; worst about ${quantity(risk.variable).show(risk.worst)}`;
   return el("div", { class: `card alert ${severity}` }, el("h2", {}, message, badge(severity)), detail && el("p", {}, detail),
     reading && el("p", {}, [evidence(reading), worst && worst.value !== reading.value && `worst ${evidence(worst)}`].filter(Boolean).join("; ")),
     unconfirmed && el("p", {}, "Unconfirmed: it may be a sensor fault."),
-    seconds(since) > 0 && el("small", {}, `Raised ${local(seconds(since))}`));
+    seconds(since) > 0 && el("small", {}, `Raised ${local(seconds(since) + since_error_s)}`));
 }
 
 function healthCards({ buoy: { health, status }, sensors, age_s }) {

@@ -1,5 +1,5 @@
 // One variable: the last 48 hours, the next 24 with their band, thresholds and flags.
-import { age, el, quantity, seconds } from "./format.js";
+import { age, el, newest, quantity, seconds } from "./format.js";
 
 const WIDTH = 360, HEIGHT = 150, LEFT = 34, TOP = 6, BOTTOM = 132, HOUR = 3600;
 
@@ -17,7 +17,8 @@ function ticks(low, high) {
   return [0, 1, 2, 3, 4].map(i => Number(((first + i) * step).toPrecision(6))).filter(value => value <= high);
 }
 
-export function chart(name, { buoy: { forecast, alert }, observations, latest, age_s, now_s: nowS }) {
+export function chart(name, data) {
+  const { buoy: { forecast, alert }, observations, age_s, now_s: nowS } = data;
   const { label, convert, show } = quantity(name), all = pastOf(name, forecast, observations);
   if (!all.length) return null;
   const endS = all.at(-1).t + 24 * HOUR, startS = endS - 72 * HOUR, past = all.filter(point => point.t >= startS);
@@ -47,6 +48,6 @@ export function chart(name, { buoy: { forecast, alert }, observations, latest, a
     past.filter(p => p.flag === 3 || p.flag === 4).map(p => el("circle", { class: `flag${p.flag}`, r: 2.5, cx: x(p.t), cy: p.flag === 3 ? y(p.value) : BOTTOM })),
     nowS > startS && nowS < endS && upright(nowS, "now"));
   const outlook = times.length ? `forecast ${show(Math.min(...ahead.value))} to ${show(Math.max(...ahead.value))}` : "no forecast";
-  return el("section", { class: "card chart" }, el("h2", {}, label, el("span", {}, show(latest[name]))),
+  return el("section", { class: "card chart" }, el("h2", {}, label, el("span", {}, newest(name, data))),
     el("small", {}, `${age(age_s[name])} · ${outlook}`), svg);
 }

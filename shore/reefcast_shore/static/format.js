@@ -35,3 +35,8 @@ export function ago(utcS, nowS) {
 }
 
 export const age = ageS => ageS == null ? "age unknown" : `read ${ago(0, ageS)}`;
+
+export function newest(name, { latest, doubtful }) {
+  const { show } = quantity(name);
+  return name in doubtful ? `${show(doubtful[name])} (doubtful)` : show(latest[name]);
+}
