@@ -12,25 +12,27 @@ import numpy as np
 import pandas as pd
 from tables import markdown
 
+from reefcast.core.flags import FAIL, flags_of
+from reefcast.core.series import HISTORY_HOURS, HourlySeries, as_readings
+from reefcast.core.variables import DO_MGL, FORECAST_VARIABLES, VARIABLE_COUNT, present
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
 from reefcast.plain_csv import write_plain_csv
-from reefcast.quality.checks import FAIL, check, flags_of
-from reefcast.variables import DO_MGL, VARIABLES, WINDOW, present
 from reefcast_trainer.evaluate import oxygen
-from reefcast_trainer.evaluate.contest import FULL, prepare
-from reefcast_trainer.evaluate.hindcast import predictor
+from reefcast_trainer.evaluate.benchmark_data import FULL, prepare
+from reefcast_trainer.evaluate.replay import Forecaster
 from reefcast_trainer.files.record import Record
 from reefcast_trainer.fit import training
-from reefcast_trainer.fit.fitted import errors_of
 from reefcast_trainer.fit.general import build, general_recipe
 from reefcast_trainer.fit.paper import complete
-from reefcast_trainer.fit.recipe import changed, load_recipe
 from reefcast_trainer.fit.tuning import choose_smoothing, forest_from
-from reefcast_trainer.fit.windows import windows_of
 from reefcast_trainer.metrics import rmse
+from reefcast_trainer.models.fitted import errors_of
+from reefcast_trainer.models.recipe import changed, load_recipe
+from reefcast_trainer.windows import windows_of
 
-STATIONS, WORK = Path(sys.argv[1]), Path("build/accuracy")
+STATIONS = Path(sys.argv[1])
+WORK = Path("build/accuracy")
 SCORED = {station.name: station for station in general_recipe().station[:5]}
 
 
@@ -38,16 +40,14 @@ SCORED = {station.name: station for station in general_recipe().station[:5]}
 def periods(name):
     """The record before the scorecard's test period, and the windows of that period."""
     station = SCORED[name]
-    hours, values, _ = station.read(STATIONS, whole=True)
-    early = hours * 3600 < station.until.timestamp()
-    return Record(hours[early], values[early], {}), windows_of(
-        Record(hours[~early], values[~early], {}), station.position
-    )
+    record = station.read(STATIONS, whole=True)
+    early = record.hours * 3600 < station.until.timestamp()
+    return record.part(early), windows_of(record.part(~early), station.position)
 
 
 def site_bundle(name):
     if not (path := WORK / f"{name}.reef").exists():
-        write_plain_csv(WORK / "history.csv", *periods(name)[0][:2])
+        write_plain_csv(WORK / "history.csv", periods(name)[0])
         position = "--position={},{}".format(*SCORED[name].position)
         subprocess.run(
             [sys.executable, "-m", "reefcast", "train", WORK / "history.csv", position, "--out", path],
@@ -77,16 +77,15 @@ def short_records():
     """Each is cut from just before the test period and from half a year earlier; the worse of the two is shown."""
     rows = {}
     for name, station in SCORED.items():
-        (hours, values, _), test = periods(name)[0], scored_windows(name)
+        history = periods(name)[0]
+        test = scored_windows(name)
         for label, start in (("shipped", GENERAL), ("left out", general_without(name))):
             training.GENERAL = start
-            general = errors_of(predictor(Model(start))(test).value, test).ratio()
+            general = errors_of(Forecaster.of(Model(start)).predict(test).value, test).ratio()
             for days in (14, 30, 90):
-                cuts = [slice(end - 24 * days, end) for end in (len(hours), len(hours) - 4380)]
+                cuts = [slice(end - 24 * days, end) for end in (len(history.hours), len(history.hours) - 4380)]
                 fits = [
-                    training.train_site(
-                        name, Record(hours[c], values[c], {}), load_recipe("default"), station.position, 0
-                    )
+                    training.train_site(name, history.part(c), load_recipe("default"), station.position, 0)
                     for c in cuts
                 ]
                 worse = max(errors_of(fit.fitted.predict(test).value, test).ratio() for fit in fits)
@@ -106,7 +105,9 @@ def lost_variable():
                 past[..., lost] = np.nan
                 return rmse(model.predict(past, test.issued(), test.position).value - test.future(), (0, 1))
 
-            rows[f"{name}, {label}"] = {VARIABLES[v]: np.nanmax(error([v]) / error([])) for v in present(test.values)}
+            rows[f"{name}, {label}"] = {
+                FORECAST_VARIABLES[v]: np.nanmax(error([v]) / error([])) for v in present(test.values)
+            }
     print(markdown(pd.DataFrame(rows).T))
 
 
@@ -117,8 +118,9 @@ def low_oxygen():
     ):
         followed = []
         for name in SCORED:
-            model, (history, test) = Model(bundle(name)), periods(name)
-            followed.append(oxygen.follow(predictor(model), model.paths, windows_of(history, None), test))
+            model = Model(bundle(name))
+            (history, test) = periods(name)
+            followed.append(oxygen.follow(Forecaster.of(model), windows_of(history, None), test))
         warnings, values = (pd.concat(frames, ignore_index=True) for frames in zip(*followed))
         tables = (
             oxygen.error_table(values),
@@ -151,20 +153,22 @@ def quality_control():
         marks = rows.reindex(columns=[f"f_{c}" for c in columns]).astype(str)
         rejected = marks.apply(lambda mark: mark.str.contains("<-")).to_numpy(bool) & ~np.isnan(values)
         accepted = ~rejected & ~np.isnan(values)
-        failed = flags_of(values, check((rows.index - rows.index[0]).total_seconds().to_numpy(), values)) == FAIL
-        hypoxic = accepted & (values < 2) & (np.arange(7) == DO_MGL)
+        hours = (rows.index - pd.Timestamp(0, tz="UTC")) // pd.Timedelta(hours=1)
+        cleaned = Record(as_readings(HourlySeries(hours.to_numpy(), values)), {}).cleaned().readings
+        flags = [flags_of(cleaned.column(name), cleaned.reasons_in(name)) for name in FORECAST_VARIABLES]
+        failed = np.transpose(flags) == FAIL
+        hypoxic = accepted & (values < 2) & (np.arange(VARIABLE_COUNT) == DO_MGL)
         hours = np.array([mask.any(axis=1) for kind in (accepted, hypoxic, rejected) for mask in (kind, kind & failed)])
         shifted = (rows.index.year == 1998) & (folder.name == "elksmwq")  # the archive's columns are out of place
         counts[folder.name] = hours[:, ~shifted].sum(axis=1)
-        counts |= {"elksmwq, 1998": hours[:, shifted].sum(axis=1)} if shifted.any() else {}
+        if shifted.any():
+            counts["elksmwq, 1998"] = hours[:, shifted].sum(axis=1)
     table = pd.DataFrame(
         counts,
         ["accepted hours", "failed, %", "of them, DO < 2", "DO failed, %", "rejected hours", "caught, %"],
     ).T
-    table.loc["pooled"], table.loc["pooled without elksmwq 1998"] = (
-        table.sum(),
-        table.drop("elksmwq, 1998").sum(),
-    )
+    table.loc["pooled"] = table.sum()
+    table.loc["pooled without elksmwq 1998"] = table.drop("elksmwq, 1998").sum()
     for total, part in zip(table.columns[::2], table.columns[1::2]):
         table[part] = 100 * table[part] / table[total]
     print(markdown(table))
@@ -173,12 +177,12 @@ def quality_control():
 def ablation():
     """One setting changed at a time, on Goodwin Islands: 24 leads, 20 trees each, every training window."""
     station = SCORED["cbvgiwq"]
-    contest = prepare({"cbvgiwq": station.read(STATIONS, whole=True)}, station.position, FULL, 0)
-    train, validation, test = (contest.flat(name) for name in ("train", "validation", "test"))
-    base, measured = (
-        changed(load_recipe("paper").forest, "trees", 20),
-        ~np.isin(contest.variables, contest.derived),
+    data = prepare(
+        {"cbvgiwq": Record(as_readings(station.read(STATIONS, whole=True)), {}).cleaned()}, station.position, FULL, 0
     )
+    train, validation, test = (data.flat(name) for name in ("train", "validation", "test"))
+    base = changed(load_recipe("paper").forest, "trees", 20)
+    measured = ~np.isin(data.variables, data.derived)
     changes = {
         "section 4.7, as in `paper.toml`": ("trees", 20),
         "no honest halves": ("honest", False),
@@ -192,7 +196,7 @@ def ablation():
     }
     errors = {}
     for label, change in changes.items():
-        forest = forest_from(changed(base, *change), np.tile(contest.variables, WINDOW), True, 0).fit(*train)
+        forest = forest_from(changed(base, *change), np.tile(data.variables, HISTORY_HOURS), True, 0).fit(*train)
         smoothings = {label: base.smoothing} | ({} if errors else {"no smoothing": [0], "full smoothing": [1]})
         for name, strengths in smoothings.items():
             choose_smoothing(forest, strengths, validation)

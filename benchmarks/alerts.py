@@ -15,15 +15,18 @@ from replay import accepted_record, alarm_spells, replayed, share_of_hypoxic_day
 from tables import markdown
 
 from reefcast.alerts.rules import rules_from
+from reefcast.core.records import recast
+from reefcast.core.series import HourlySeries, Window, as_readings
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
-from reefcast.messages import AlertSet
-from reefcast.variables import HOUR_S, VARIABLES
+from reefcast.messages import AlertSet, WireAlert
 from reefcast_shore import announcer
 from reefcast_shore.buoy import Arrival, Buoy
-from reefcast_trainer.evaluate.hindcast import predictor, replay
+from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.files.record import Record
-from reefcast_trainer.fit.windows import windows_of
+from reefcast_trainer.windows import windows_of
 
 KINDS = ["hypoxia", "low_oxygen", "forecast", "ended", "silent", "stuck", "dry", "zero_oxygen"]
 
@@ -32,14 +35,15 @@ def risks_by_hour(record):
     """From the general model, which has no position here."""
     hourly = record[record.index.minute == 0]
     hours = np.array([int(time.timestamp()) // HOUR_S for time in hourly.index])
-    windows = windows_of(Record(hours, hourly.reindex(columns=VARIABLES).to_numpy(), {}).checked(), None)
+    readings = as_readings(HourlySeries(hours, hourly.reindex(columns=FORECAST_VARIABLES).to_numpy()))
+    windows = windows_of(Record(readings, {}).cleaned().hourly, None)
     model = Model(GENERAL)
     rules = rules_from([], [], [])
     risks = {}
-    for batch, prediction in replay(predictor(model), windows):
+    for batch, prediction in Replay().forecasts(Forecaster.of(model), windows):
         for index, (hour, past) in enumerate(zip(batch.issued().tolist(), batch.past())):
-            futures = prediction.one(index).futures(model.paths)
-            risks[hour] = {rule.name: risk for rule in rules if (risk := rule.risk(int(hour), past, futures))}
+            futures = prediction.one(index).futures(model.error_scenarios)
+            risks[hour] = {rule.name: risk for rule in rules if (risk := rule.risk(Window(hour, past), futures))}
     return risks
 
 
@@ -67,13 +71,13 @@ def by_default(folder):
             time=time.to_pydatetime(),
             series="",
             sequence=int(now_s),
-            active=list(buoy.board.active.values()),
+            active=recast(list(buoy.alerts.active.values()), list[WireAlert]),
             thresholds=[],
             ended=[],
         )
         ashore.take(report, Arrival.LIVE, now_s)
         counts.update(map(kind_of, announcer.news(ashore, told, lambda *_: iter(()), now_s)))
-        standing[time] = "hypoxia" in buoy.board.active
+        standing[time] = "hypoxia" in buoy.alerts.active
     years = len(record.index.floor("h").unique()) / 8766
     row = {"years": years, "days under 2": len(record.index[record.do_mgl < 2].normalize().unique())}
     row["alarmed, %"] = 100 * share_of_hypoxic_days(record, spells_of(standing))

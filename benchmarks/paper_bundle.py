@@ -15,8 +15,8 @@ from reefcast.forecast.model import Model
 from reefcast_trainer.compile import forest_c, toolchain
 from reefcast_trainer.compile.assemble import assemble
 from reefcast_trainer.fit.general import general_recipe
-from reefcast_trainer.fit.recipe import load_recipe
 from reefcast_trainer.fit.training import train_site
+from reefcast_trainer.models.recipe import load_recipe
 
 SLICE = 24  # one tree of each lead
 
@@ -32,8 +32,10 @@ def timed(module, name, times):
     setattr(module, name, outer)
 
 
-station, times = general_recipe().station[0], {}
-record, done = station.read(Path(sys.argv[1]), whole=True), []
+station = general_recipe().station[0]
+times = {}
+record = station.read(Path(sys.argv[1]), whole=True)
+done = []
 print(
     "fitting: "
     f"{seconds(lambda: done.append(train_site('paper', record, load_recipe('paper'), station.position, 0))):.0f} s"
@@ -42,15 +44,24 @@ print(
 timed(forest_c, "write_c", times)
 timed(toolchain, "build_library", times)
 with tempfile.TemporaryDirectory() as name:
-    assemble(Path(name, "paper.reef"), *training[:4], say=print)
+    assemble(
+        Path(name, "paper.reef"),
+        training.manifest,
+        training.fitted,
+        training.error_scenarios,
+        training.validation,
+        say=print,
+    )
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
     print(f"bundle: {Path(name, 'paper.reef').stat().st_size / 1e6:.0f} MB; loads and passes its self-test in", end=" ")
     print(f"{seconds(lambda: Model(Path(name, 'paper.reef')).self_test()):.1f} s")
 
     trees = training.fitted.forest.trees_
-    sliced, stock = trees[:: len(trees) // SLICE], RandomForestRegressor(SLICE)
+    sliced = trees[:: len(trees) // SLICE]
+    stock = RandomForestRegressor(SLICE)
     stock.estimators_ = [SimpleNamespace(tree_=tree.nodes) for tree in sliced]
-    stock.n_features_in_, stock.n_outputs_ = len(trees[0].columns), trees[0].leaves.shape[1]
+    stock.n_features_in_ = len(trees[0].columns)
+    stock.n_outputs_ = trees[0].leaves.shape[1]
     share = sum(len(tree.leaves) for tree in sliced) / sum(len(tree.leaves) for tree in trees)
     stock_s = rivals.stock_tl2cgen(stock, Path(name, "stock.so"))[1]
 print(f"stock tl2cgen: {stock_s:.1f} s for {SLICE} of {len(trees)} trees, so {stock_s / share:.0f} s for all")

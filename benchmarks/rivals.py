@@ -9,20 +9,20 @@ import treelite
 from onnx import helper
 from sklearn.ensemble import RandomForestRegressor
 
+from reefcast.core.variables import present
 from reefcast.forecast.features import fill_gaps
-from reefcast.variables import present
 from reefcast_trainer.compile.forest_c import round_down
-from reefcast_trainer.fit.forest import OptimizedForest, Tree
-from reefcast_trainer.fit.paper import Standard, complete
+from reefcast_trainer.fit.paper import Scaler, complete
+from reefcast_trainer.models.forest import OptimizedForest, Tree
 
 
-def examples(windows, standard=None):
-    standard = standard or Standard.of(windows, present(windows.values))
-    kept = complete(windows, standard.variables)
+def examples(windows, scaler=None):
+    scaler = scaler or Scaler.of(windows, present(windows.values))
+    kept = complete(windows, scaler.variables)
     return (
-        standard.apply(fill_gaps(kept.past())[0]).reshape(len(kept), -1),
-        standard.apply(kept.future()),
-        standard,
+        scaler.apply(fill_gaps(kept.past())[0]).reshape(len(kept), -1),
+        scaler.apply(kept.future()),
+        scaler,
         kept,
     )
 
@@ -35,7 +35,8 @@ def fit_forest(rows, targets, trees=150):
 
 def as_ours(forest):
     ours = OptimizedForest(trees=len(forest.estimators_))
-    ours.n_features_in_, ours.trees_ = forest.n_features_in_, []
+    ours.n_features_in_ = forest.n_features_in_
+    ours.trees_ = []
     for nodes in (estimator.tree_ for estimator in forest.estimators_):
         leaves = nodes.children_left < 0
         ours.trees_.append(
@@ -50,7 +51,8 @@ def as_ours(forest):
 
 
 def as_onnx(forest):
-    trees, width = [estimator.tree_ for estimator in forest.estimators_], forest.n_outputs_
+    trees = [estimator.tree_ for estimator in forest.estimators_]
+    width = forest.n_outputs_
     tree_ids = np.repeat(np.arange(len(trees)), [tree.node_count for tree in trees])
     node_ids = np.concatenate([np.arange(tree.node_count) for tree in trees])
     left, right, feature, threshold, value = (

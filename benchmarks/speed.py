@@ -42,7 +42,9 @@ def files(table, stations, work):
 
 
 if __name__ == "__main__":
-    table, stations, page = Table(), Path(sys.argv[1]), Path(sys.argv[2])
+    table = Table()
+    stations = Path(sys.argv[1])
+    page = Path(sys.argv[2])
     with tempfile.TemporaryDirectory() as name:
         files(table, stations, Path(name))
         speed_models.measure(table, stations, Path(name))

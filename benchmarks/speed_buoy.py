@@ -13,12 +13,11 @@ from playwright.sync_api import sync_playwright
 from support import REEFCAST, Mosquitto, Rig, Subscriber, config_text, eventually, process, publish_fleet, tool
 from timing import run, seconds
 
-from reefcast.commands.model import install
 from reefcast.daemon.loop import Daemon
 from reefcast.forecast.installed import GENERAL
 from reefcast.simulator.clock import FastClock
 from reefcast.store.store import Store
-from reefcast.uplink.courier import Courier
+from reefcast.uplink.publisher import MqttPublisher
 from reefcast_shore.settings import WatchConfig
 from reefcast_shore.watch import watching
 
@@ -37,16 +36,17 @@ def measure(table, work):
         rig = offline_for(table, days, folder, broker, work / "site.reef")
         with broker:
             store = Store(rig.config.state_folder, "demo", 1 << 30)
-            courier, began = Courier(broker.mqtt, "demo", store), time.perf_counter()
-            courier.start()
+            publisher = MqttPublisher(broker.mqtt, "demo", store)
+            began = time.perf_counter()
+            publisher.start()
             eventually(lambda store=store: not store.backlog(), 300)
             table.add(
                 "Draining a backlog", f"{days} days", "s", time.perf_counter() - began, most=10 if days == 30 else None
             )
-            courier.stop()
+            publisher.stop()
             store.database.close()
             for name in ("status", "export"):
-                more = ["--out", folder / "out.csv"] * (name == "export")
+                more = ["--out", folder / "out.csv"] if name == "export" else []
                 took = seconds(
                     lambda name=name, more=more, rig=rig: run(*REEFCAST, name, "--config", rig.config_file, *more), 5
                 )
@@ -63,7 +63,7 @@ def offline_for(table, days, folder, broker, bundle):
     rig.clock = FastClock(3600.0 * rig.hours[0])
     rig.set(rtc=True)
     rig.config_file.write_text(config_text(rig.config))
-    install(rig.config, bundle)
+    rig.install(bundle)
     daemon = Daemon(rig.config, rig.clock)
     rig.at(24 * days - 0.6, daemon.stop)
     with rig.sonde:
@@ -73,7 +73,9 @@ def offline_for(table, days, folder, broker, bundle):
 
 def running(table, size, rig, broker, rival_mb):
     shutil.copytree(rig.config.state_folder, saved := rig.config.state_folder.with_name("saved"))
-    starts, peak_mb, resident_mb = [], 0, 0
+    starts = []
+    peak_mb = 0
+    resident_mb = 0
     for attempt in range(5):
         shutil.rmtree(rig.config.state_folder)
         shutil.copytree(saved, rig.config.state_folder)
@@ -112,7 +114,8 @@ def running(table, size, rig, broker, rival_mb):
     shutil.copytree(saved, rig.config.state_folder)
     rig.hours += 200  # the same water, further on
     rig.values[-205:] = rig.values[:205]
-    rig.clock.real_s_per_hour, before = 0.02, psutil.Process().io_counters().write_bytes
+    rig.clock.real_s_per_hour = 0.02
+    before = psutil.Process().io_counters().write_bytes
     rig.run(24 * 8)
     table.add("Storage writes", size, "MB a day", (psutil.Process().io_counters().write_bytes - before) / 8e6, most=5)
 

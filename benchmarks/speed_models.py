@@ -12,46 +12,49 @@ import treelite
 from support import REEFCAST, ROOT
 from timing import per_call_us, run, seconds
 
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.forecast.bundle import THIS_PLATFORM
-from reefcast.forecast.features import ROW_SIZE
+from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.model import Model
 from reefcast.forecast.runtime import load_forest, onnx_session
 from reefcast.plain_csv import hour_labels, write_plain_csv
-from reefcast.variables import VARIABLES
 from reefcast_trainer.compile import forest_c, toolchain
-from reefcast_trainer.files.record import Record
 from reefcast_trainer.fit.general import general_recipe
-from reefcast_trainer.fit.windows import windows_of
+from reefcast_trainer.windows import windows_of
 
 YEAR = 8760
 
 
 def measure(table, stations, work):
     station = general_recipe().station[0]
-    hours, values, _ = station.read(stations, whole=True)
-    later = Record(hours[-YEAR:], values[-YEAR:], {})
-    for size, count in (("6 months", (len(hours) - YEAR) // 10), ("5 years", len(hours) - YEAR)):
-        write_plain_csv(work / "history.csv", hours[:count], values[:count])
+    record = station.read(stations, whole=True)
+    later = record.part(slice(-YEAR, None))
+    earlier_hours = len(record.hours) - YEAR
+    for size, count in (("6 months", earlier_hours // 10), ("5 years", earlier_hours)):
+        history = record.part(slice(count))
+        write_plain_csv(work / "history.csv", history)
         began = time.perf_counter()
         peak_mb = run(*REEFCAST, "train", work / "history.csv", "--position=37.22,-76.39", "--out", work / "site.reef")
         ours = time.perf_counter() - began
-        rows, targets, standard, _ = rivals.examples(windows_of(Record(hours[:count], values[:count], {}), None))
+        rows, targets, scaler, _ = rivals.examples(windows_of(history, None))
         began = time.perf_counter()
         forests = [rivals.fit_forest(rows, lead) for lead in targets.swapaxes(0, 1)]
         table.add("`train`", size, "s", ours, time.perf_counter() - began, most_share=0.5)
         table.add("`train`, peak memory", size, "MB", peak_mb, most=2000)
         table.add("Bundle, both architectures", size, "MB", (work / "site.reef").stat().st_size / 1e6, most=5)
-        rows, _, _, kept = rivals.examples(windows_of(later, station.position), standard)
-        rows, kept = rows[::13][:400], kept[::13][:400]
+        rows, _, _, kept = rivals.examples(windows_of(later, station.position), scaler)
+        rows = rows[::13][:400]
+        kept = kept[::13][:400]
         graph = whole_forecast(table, f"models of {size}", work / "site.reef", forests, rows, kept)
     for size, count in (("5 weeks", YEAR // 10), ("1 year", YEAR)):
-        hindcast(table, size, Record(later.hours[-count:], later.values[-count:], {}), forests, standard, work)
+        hindcast(table, size, later.part(slice(-count, None)), forests, scaler, work)
     one_row(table, forests[11], rows, work)
     instructions(table, graph, rows, kept, work)
 
 
 def whole_forecast(table, size, bundle, forests, rows, windows):
-    model, pairs = Model(bundle), list(zip(windows.past()[:, None], windows.issued()[:, None]))
+    model = Model(bundle)
+    pairs = list(zip(windows.past()[:, None], windows.issued()[:, None]))
     sessions = [onnx_session(graph := rivals.as_onnx(forest)) for forest in forests]
     np.testing.assert_allclose(sessions[-1].run(None, {"rows": rows})[0], forests[-1].predict(rows), atol=1e-4)
     ours = per_call_us(lambda pair: model.predict(*pair, None).band(), pairs)
@@ -60,23 +63,19 @@ def whole_forecast(table, size, bundle, forests, rows, windows):
     return graph
 
 
-def hindcast(table, size, record, forests, standard, work):
-    write_plain_csv(work / "later.csv", *record[:2])
-    rows, _, _, kept = rivals.examples(windows_of(record, None), standard)
+def hindcast(table, size, record, forests, scaler, work):
+    write_plain_csv(work / "later.csv", record)
+    rows, _, _, kept = rivals.examples(windows_of(record, None), scaler)
 
     def rival():
-        value = (np.stack([forest.predict(rows) for forest in forests], axis=1) * standard.scale + standard.mean).round(
-            5
-        )
+        value = (np.stack([forest.predict(rows) for forest in forests], axis=1) * scaler.scale + scaler.mean).round(5)
         window, lead, slot = np.indices(value.shape).reshape(3, -1)
-        labels, first = (
-            hour_labels(np.arange(record.hours[0], record.hours[-1] + 25)),
-            kept.issued()[window] - record.hours[0],
-        )
+        labels = hour_labels(np.arange(record.hours[0], record.hours[-1] + 25))
+        first = kept.issued()[window] - record.hours[0]
         keys = {
             "issued_at": labels[first],
             "valid_at": labels[first + lead + 1],
-            "variable": np.array(VARIABLES)[standard.variables][slot],
+            "variable": np.array(FORECAST_VARIABLES)[scaler.variables][slot],
         }
         pd.DataFrame(keys | dict.fromkeys(("value", "lower", "upper"), value.ravel())).to_csv(
             work / "rival.csv", index=False
@@ -90,15 +89,18 @@ def hindcast(table, size, record, forests, standard, work):
 
 
 def one_row(table, forest, rows, work):
-    trees, padded = forest.estimators_, np.pad(rows, ((0, 0), (0, ROW_SIZE - rows.shape[1])))
+    trees = forest.estimators_
+    padded = np.pad(rows, ((0, 0), (0, TRAINING_INPUTS.row_size - rows.shape[1])))
     for count in (15, 150):
-        forest.estimators_, forest.n_estimators = trees[:count], count
+        forest.estimators_ = trees[:count]
+        forest.n_estimators = count
         (folder := work / f"c{count}").mkdir()
         forest_c.write_c(ours := rivals.as_ours(forest), folder)
         leaves = forest_c.leaf_table(ours)
         predict = load_forest(io.BytesIO(toolchain.build_library(folder, THIS_PLATFORM)), leaves, leaves.shape[1])
         np.testing.assert_allclose(predict(padded), forest.predict(rows), atol=1e-4)
-        session, model = onnx_session(rivals.as_onnx(forest)), treelite.sklearn.import_model(forest)
+        session = onnx_session(rivals.as_onnx(forest))
+        model = treelite.sklearn.import_model(forest)
         stock, _ = rivals.stock_tl2cgen(forest, folder / "stock.so")
         others = {
             "ONNX Runtime": lambda row, session=session: session.run(None, {"rows": row}),

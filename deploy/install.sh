@@ -30,7 +30,7 @@ python3 -m venv --without-pip "$release"
 # These imports also compile just the modules that the service will load.
 "$release/bin/python" -c 'import reefcast.cli, reefcast.commands.run, reefcast_shore.command' ||
     fail "the new release does not start, so nothing was changed"
-"$release/bin/python" -c 'import reefcast.forecast.child' ||
+"$release/bin/python" -c 'import reefcast.forecast.worker_main' ||
     echo "install.sh: onnxruntime does not run on this board, so forecasts will be the naive ones" >&2
 sync
 ln -sfn "$release" /opt/reefcast/next

@@ -1,4 +1,5 @@
 import os
+import tomllib
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -72,7 +73,7 @@ def site_bundle(made_once):
     """Trained by the real command, on most of a synthetic year."""
 
     def train(folder):
-        write_plain_csv(folder / "site.csv", *synthetic_record(days=300)[:2])
+        write_plain_csv(folder / "site.csv", synthetic_record(days=300))
         (folder / "site.txt").write_text(
             reefcast("train", folder / "site.csv", "--position=37.2,-76.4", "--out", folder / "site.reef")
         )
@@ -99,6 +100,13 @@ def released(made_once):
         subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
         (folder / "edge/reefcast_models").symlink_to("../models")
         (folder / "edge/reefcast_examples").symlink_to("../deploy/examples")
+        project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+        commands = "".join(f"{name} = {work}\n" for name, work in project["entry-points"]["reefcast.commands"].items())
+        metadata = folder / "edge/reefcast-0.1.0.dist-info"  # so that it finds its own commands, and not today's
+        metadata.mkdir()
+        (metadata / "METADATA").write_text("Name: reefcast\nVersion: 0.1.0\n")
+        (metadata / "entry_points.txt").write_text(f"[reefcast.commands]\n{commands}")
 
     folder = made_once("released", unpack)
-    return os.environ | {"PYTHONPATH": os.pathsep.join(str(folder / part) for part in ("edge", "shore", "trainer"))}
+    path = os.pathsep.join(str(folder / part) for part in ("edge", "shore", "trainer"))
+    return os.environ | {"PYTHONPATH": path, "PYTHONSAFEPATH": "1"}  # the working folder has today's metadata

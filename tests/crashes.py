@@ -13,7 +13,8 @@ class Crashes:
     def __init__(self, faults, outage, last_hour):
         """One at each fault, or just inside it, where that leaves eight hours since the last."""
         wanted = [hour + 2 * (kind != "kill") for hour, kind in faults if not kind.startswith(("mend", "broker"))]
-        self.hours, self._outage = [], outage
+        self.hours = []
+        self._outage = outage
         for hour in sorted([*wanted, outage[0] + 5]):
             if hour >= max(self.hours, default=0) + 8 and hour < last_hour and not self._near_outage_edge(hour):
                 self.hours.append(hour)

@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 from support import START, Subscriber, eventually, get
 
 from reefcast.config import load_config
+from reefcast.core.seawater import oxygen_solubility_mgl
 from reefcast.daemon.loop import Daemon
-from reefcast.seawater import oxygen_solubility_mgl
 from reefcast.simulator.clock import FastClock
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
@@ -43,10 +43,13 @@ class Farm:
     """`water` gives the changes from healthy water at each minute since the start; None is a missing value."""
 
     def __init__(self, folder, broker, phone):
-        self.folder, self.broker, self.phone = folder, broker, phone
+        self.folder = folder
+        self.broker = broker
+        self.phone = phone
         self.water = lambda minute: {}
         self.clock = self._new_clock(START_S, "first")
-        self.uplink_works, self.webhook_works = True, True
+        self.uplink_works = True
+        self.webhook_works = True
         self._daemon = self._subscriber = None
         self._shore = ExitStack()
         phone.now_s = lambda: self.clock.true_s
@@ -54,7 +57,8 @@ class Farm:
 
     def _new_clock(self, start_s, boot):
         clock = PacedClock(start_s, boot)
-        clock.settle, clock.actions = self.settle, []
+        clock.settle = self.settle
+        clock.actions = []
         return clock
 
     def configure(self, channels='"temperature", "salinity", "do_mgl"', top="", more="", port=None, state="state"):
@@ -96,7 +100,8 @@ class Farm:
 
     def reboot(self, clock_error_s):
         self.clock = self._new_clock(self.clock.true_s, self.clock.boot + "+")
-        self.clock.has_network_time, self.clock.error_s = False, clock_error_s
+        self.clock.has_network_time = False
+        self.clock.error_s = clock_error_s
 
     def start_watch(self, **settings):
         webhook = Webhook(url=self.phone.url)
@@ -125,7 +130,7 @@ class Farm:
 
     def settle(self):
         if self._daemon and self.uplink_works:
-            store = self._daemon._store
+            store = self._daemon.store
             eventually(lambda: not store.waiting(1, self.refused_topics), step_s=0.001)
         if self._subscriber and self.broker.process.poll() is None:
             self.wait_for_shore()

@@ -3,35 +3,34 @@
 import numpy as np
 import pandas as pd
 
-from reefcast.alerts.board import Board
-from reefcast.alerts.lookout import Lookout
 from reefcast.alerts.rules import rules_from
+from reefcast.core.reading import Measurement, Reading, Stamp
 from reefcast.daemon.schedule import LOW_OXYGEN_PERIOD_S
+from reefcast.forecast.bands import Calibrators
+from reefcast.pipeline import Pipeline, PipelineState
 from reefcast.quality.assess import assess
-from reefcast.quality.ring import Ring
-from reefcast.quality.stations import measured_names
-from reefcast.reading import Reading, Stamp
-from reefcast.sensors.bus import Sample
-from reefcast.sensors.driver import Raw
-from reefcast.sensors.settings import Line
+from reefcast.quality.layout import Layout
+from reefcast.sensors.line import Line
 
 _COLUMNS = {"temp": "temperature", "sal": "salinity", "do_pct": "do_percent", "do_mgl": "do_mgl", "ph": "ph"}
 
 
 class AlertReplay:
     def __init__(self, sonde, rules, period_s):
-        self.sonde, self.board, self.ring = sonde, Board(), Ring()
-        self.lookout = Lookout(self.board, rules, [sonde], period_s)
+        self.sonde = sonde
+        layout = Layout({sonde.name: sonde.layout()})
+        self.pipeline = Pipeline(layout, rules, period_s, PipelineState(), Calibrators())
+        self.alerts = self.pipeline.state.alerts
+        self.lookout = self.pipeline.lookout
 
     def sample(self, utc_s, water):
         """A record has no second samples, so the value is taken to repeat."""
-        sample = Sample(self.sonde, {name: Raw(value) for name, value in water.items() if not np.isnan(value)})
-        again = True
-        while again:
-            values = assess(sample, utc_s, self.ring, measured_names([self.sonde]), False)
+        measurements = {channel.name: Measurement(water.get(channel.name, np.nan)) for channel in self.sonde.channels}
+        for is_second_sample in (False, True):
+            values = assess(self.pipeline.layout, self.sonde.name, measurements, utc_s, self.pipeline.recent)
             reading = Reading("", Stamp("", utc_s, utc_s, True), self.sonde.name, values)
-            again = self.lookout.judge_reading(reading, self.ring)
-            self.ring.add(reading)
+            if not self.pipeline.take_reading(reading, is_second_sample):
+                break
 
 
 def accepted_record(folder):
@@ -67,7 +66,7 @@ def spells_of(states):
 
 
 def alarm_spells(record, sample_minutes):
-    return spells_of({time: "hypoxia" in buoy.board.active for time, buoy in replayed(record, sample_minutes)})
+    return spells_of({time: "hypoxia" in buoy.alerts.active for time, buoy in replayed(record, sample_minutes)})
 
 
 def share_of_hypoxic_days(record, spells):

@@ -26,11 +26,9 @@ NOW, BOOTED, ERROR, TRUSTED, GATE = range(5)
 class SharedClock(FastClock):
     def __init__(self, path):
         self.shared = np.memmap(path, float, "r+")
-        self.boot, self.booted_s, self.real_s_per_hour = (
-            f"boot-{self.shared[BOOTED]}",
-            float(self.shared[BOOTED]),
-            0,
-        )
+        self.boot = f"boot-{self.shared[BOOTED]}"
+        self.booted_s = float(self.shared[BOOTED])
+        self.real_s_per_hour = 0
 
     true_s = property(lambda self: float(self.shared[NOW]))
     error_s = property(lambda self: float(self.shared[ERROR]))
@@ -52,7 +50,9 @@ def soak(folder, days, kills):
     from reefcast_shore.settings import WatchConfig, Webhook
     from reefcast_shore.watch import watching
 
-    rng, hours, counts = random.Random(0), 24 * days, Counter()
+    rng = random.Random(0)
+    hours = 24 * days
+    counts = Counter()
     calm = hours * 5 // 6  # from here on, one life of the daemon shows whether it grows
     outage = hours // 3, hours // 3 + min(30, days // 6) * 24
     faults = [(rng.randrange(calm), "kill") for _ in range(kills)] + [
@@ -71,14 +71,17 @@ def soak(folder, days, kills):
         folder,
         f"allow_anonymous true\nmax_queued_messages 0\npersistence true\npersistence_location {folder}/",
     )
-    rig, shared = Rig(folder, broker.mqtt, hours + 2), np.memmap(folder / "clock", float, "w+", shape=5)
+    rig = Rig(folder, broker.mqtt, hours + 2)
+    shared = np.memmap(folder / "clock", float, "w+", shape=5)
     shared[:] = START * 3600, START * 3600, 0, 1, 0
-    rig.clock, bundle, sizes = SharedClock(folder / "clock"), variant(folder / "site.reef"), []
+    rig.clock = SharedClock(folder / "clock")
+    bundle = variant(folder / "site.reef")
+    sizes = []
 
     rig.set(sample_faster_in_low_oxygen=True)
     rig.config_file.write_text(config_text(rig.config))
     (sensor,) = rig.sonde.instruments
-    sensor.water = crashes.into(sensor.water, lambda: shared[NOW])
+    sensor.read_values = crashes.into(sensor.read_values, lambda: shared[NOW])
 
     def wait_for_the_alarm(crash):
         """The clock stands still meanwhile, so that real seconds do not count as simulated days."""

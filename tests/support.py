@@ -22,13 +22,15 @@ import numpy as np
 import pytest
 from paho.mqtt import client as paho
 
-from reefcast.config import Mqtt
+from reefcast.core.series import HourlySeries, as_readings
 from reefcast.daemon.loop import Daemon
+from reefcast.forecast.installed import install
+from reefcast.mqtt_settings import Mqtt
 from reefcast.simulator.buoy import replayed, virtual_buoy
 from reefcast.simulator.clock import FastClock
 from reefcast.simulator.estuary import POSITION, estuary
 from reefcast.store import queries
-from reefcast_trainer.demo.broker import free_port
+from reefcast_demo.broker import free_port
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -81,12 +83,13 @@ def listening(port):
 
 class Mosquitto:
     def __init__(self, folder, settings="allow_anonymous true"):
-        self.port, self._file = free_port(), folder / "mosquitto.conf"
+        self.port = free_port()
+        self._file = folder / "mosquitto.conf"
         self.mqtt = Mqtt(host="127.0.0.1", port=self.port)
         self.configure(settings)
 
     def configure(self, settings):
-        user = "user root\n" * (os.geteuid() == 0)
+        user = "user root\n" if os.geteuid() == 0 else ""
         self._file.write_text(f"{user}set_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{settings}\n")
 
     def __enter__(self):
@@ -103,7 +106,8 @@ class Subscriber:
     """Plain paho and plain json, so that it shares no code with the product."""
 
     def __init__(self, port, topic="#", client_id="", login=None):
-        self.received, ready = [], threading.Event()
+        self.received = []
+        ready = threading.Event()
         self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id, clean_session=not client_id)
         self.client.on_message = lambda _c, _d, message: self.received.append((message.topic, message.payload))
         self.client.on_connect = lambda client, *_: client.subscribe(topic, 1)
@@ -144,8 +148,10 @@ class Phone:
     """A webhook. `answer` gives the status for each notice; or None, for a reply that drips and never ends."""
 
     def __init__(self):
-        self.notices, self.heartbeats = [], 0
-        self.answer, self.now_s = lambda notice: 200, time.time
+        self.notices = []
+        self.heartbeats = 0
+        self.answer = lambda notice: 200
+        self.now_s = time.time
         phone = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -213,10 +219,15 @@ class Rig:
         self.hours = START + np.arange(hours)
         self.values = estuary(self.hours, seed=1)
         self.clock = FastClock(START * 3600.0)
-        water = replayed(self.hours, self.values, lambda: self.clock.true_s)
-        self.config, self.sonde = virtual_buoy(folder, self.values, water, mqtt, POSITION)
+        self.config, self.sonde = virtual_buoy(folder, self._water().values, self._read_values, mqtt, POSITION)
         self.config_file = folder / "reefcast.toml"
         self.config_file.write_text(config_text(self.config))
+
+    def _water(self):
+        return as_readings(HourlySeries(self.hours, self.values))
+
+    def _read_values(self):
+        return replayed(self._water(), 3600, lambda: self.clock.true_s)()
 
     def set(self, **settings):
         self.config = msgspec.structs.replace(self.config, **settings)
@@ -231,13 +242,13 @@ class Rig:
         """With no network time, the clock resumes from where it stopped."""
         old = self.clock
         self.clock = FastClock(old.true_s + 3600 * off_hours, boot=old.boot + "+")
-        self.clock.has_network_time, self.clock.error_s = (
-            trusted,
-            0 if trusted else old.error_s - 3600 * off_hours,
-        )
+        self.clock.has_network_time = trusted
+        self.clock.error_s = 0 if trusted else old.error_s - 3600 * off_hours
 
     def at(self, hours_from_now, action):
-        clock, when_s, advance = self.clock, self.clock.true_s + 3600 * hours_from_now, self.clock.advance
+        clock = self.clock
+        when_s = self.clock.true_s + 3600 * hours_from_now
+        advance = self.clock.advance
 
         def advance_then_act(seconds):
             due = clock.true_s < when_s <= clock.true_s + seconds
@@ -247,8 +258,11 @@ class Rig:
 
         clock.advance = advance_then_act
 
+    def install(self, bundle):
+        return install(self.config.state_folder, bundle, self.values[:48], self.config.position)
+
     def readings(self):
-        with queries.beside_daemon(self.config.state_folder) as database:
+        with queries.open_read_only(self.config.state_folder) as database:
             return list(queries.readings(database))
 
 

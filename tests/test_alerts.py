@@ -12,11 +12,12 @@ from support import SHARED, START, eventually, needs_shared
 from reefcast.alerts import coral
 from reefcast.alerts.rules import rules_from
 from reefcast.config import Alerts
-from reefcast.sensors.settings import Line
+from reefcast.core.series import Window
+from reefcast.core.times import hour_moment
+from reefcast.core.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE
+from reefcast.sensors.line import Line
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
-from reefcast.times import hour_moment
-from reefcast.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE
 
 nan = np.nan
 RULES = {rule.name: rule for rule in rules_from(["eastern_oyster", "pacific_oyster", "hatchery", "coral"], [], [])}
@@ -25,10 +26,11 @@ RULES = {rule.name: rule for rule in rules_from(["eastern_oyster", "pacific_oyst
 def active_by_reading(name, minutes=60, **series):
     """Through the buoy's checks and rules, with each value repeated if a second sample is asked for."""
     sonde = Line(port="x", columns=list(series))
-    buoy, states = AlertReplay(sonde, [RULES[name]], 60 * minutes), []
+    buoy = AlertReplay(sonde, [RULES[name]], 60 * minutes)
+    states = []
     for index, values in enumerate(zip(*series.values())):
         buoy.sample(START * 3600 + 60 * minutes * index, dict(zip(series, values)))
-        states.append(int(name in buoy.board.active))
+        states.append(int(name in buoy.alerts.active))
     return states
 
 
@@ -49,7 +51,8 @@ def test_hysteresis_and_missing_data_keep_an_alert_up_until_a_lasting_recovery()
 
 
 def test_combined_conditions_must_hold_together_for_the_duration():
-    salinity, temperature = [4] * 3 + [9] + [4] * 11, [26] * 11 + [nan, 24.5, 23, 23]
+    salinity = [4] * 3 + [9] + [4] * 11
+    temperature = [26] * 11 + [nan, 24.5, 23, 23]
     assert active_by_reading("warm_and_fresh", salinity=salinity, temperature=temperature) == [0] * 9 + [1] * 5 + [0]
     assert not any(active_by_reading("warm_and_fresh", salinity=[4] * 9, temperature=[20] * 9))
 
@@ -67,17 +70,18 @@ def test_whatever_came_before_a_low_reading_leaves_the_alarm_standing(seed):
     assert all(np.array(active_by_reading("hypoxia", 15, **water))[oxygen < 2])
 
 
-def test_risk_is_the_share_of_paths_on_which_the_rule_fires():
-    futures, window = np.full((10, 24, 7), 6.0), np.full((48, 7), 6.0)
+def test_risk_is_the_share_of_futures_on_which_the_rule_fires():
+    futures = np.full((10, 24, 7), 6.0)
+    window = np.full((48, 7), 6.0)
     futures[:7, 9:12, DO_MGL] = 3
-    risk = RULES["low_oxygen"].risk(100, window, futures)
+    risk = RULES["low_oxygen"].risk(Window(100, window), futures)
     assert (risk.probability, risk.expected_at, risk.worst) == (0.7, hour_moment(110), 3)
-    window[-2:, TEMPERATURE] = futures[:4, 0, TEMPERATURE] = futures[4:, 5:7, TEMPERATURE] = (
-        33  # hours already endured count
-    )
-    assert RULES["eastern_heat"].risk(100, window, futures).probability == 0.4
+    window[-2:, TEMPERATURE] = 33  # hours already endured count
+    futures[:4, 0, TEMPERATURE] = 33
+    futures[4:, 5:7, TEMPERATURE] = 33
+    assert RULES["eastern_heat"].risk(Window(100, window), futures).probability == 0.4
     futures[..., SALINITY] = nan
-    assert RULES["warm_and_fresh"].risk(100, window, futures) is None
+    assert RULES["warm_and_fresh"].risk(Window(100, window), futures) is None
 
 
 def test_no_rule_speaks_of_safety():
@@ -85,10 +89,8 @@ def test_no_rule_speaks_of_safety():
 
 
 def test_an_alert_is_raised_once_and_cleared_once_across_restarts(rig, heard):
-    rig.values[:12, DO_MGL], rig.values[:12, DO_PERCENT] = (
-        [5, 3, 1.9, 1.5, nan, nan, 1.7, 2.2, 3, 5, 5, 5],
-        nan,
-    )
+    rig.values[:12, DO_MGL] = [5, 3, 1.9, 1.5, nan, nan, 1.7, 2.2, 3, 5, 5, 5]
+    rig.values[:12, DO_PERCENT] = nan
     for hours in (3, 2, 5):
         rig.run(hours)
         rig.reboot()
@@ -96,10 +98,8 @@ def test_an_alert_is_raised_once_and_cleared_once_across_restarts(rig, heard):
 
 
 def test_the_forecast_warns_before_the_water_does(rig, heard):
-    rig.values[:, DO_PERCENT], rig.values[:, DO_MGL] = (
-        nan,
-        5.5 + 2.5 * np.cos((np.arange(400) - 21) / 24 * 2 * np.pi),
-    )
+    rig.values[:, DO_PERCENT] = nan
+    rig.values[:, DO_MGL] = 5.5 + 2.5 * np.cos((np.arange(400) - 21) / 24 * 2 * np.pi)
     rig.run(46)  # to five in the afternoon, with oxygen at its daily best
     report = eventually(lambda: [report for report in heard.of("alert") if report["time"].startswith("2026-07-11T21")])[
         0
@@ -110,7 +110,8 @@ def test_the_forecast_warns_before_the_water_does(rig, heard):
 
 
 def test_silence_a_sudden_zero_and_a_low_battery_are_alerts(rig, heard, tmp_path):
-    rig.values[2:4, [DO_PERCENT, DO_MGL]], rig.values[6:11] = 0, nan
+    rig.values[2:4, [DO_PERCENT, DO_MGL]] = 0
+    rig.values[6:11] = nan
     supply = Line(name="supply", port=str(tmp_path / "supply"), columns=["battery"], poll="?")
     rig.set(instrument=[*rig.config.instrument, supply])
     with VirtualPort(tmp_path / "supply", VIRTUAL["line"](supply, lambda: {"battery": 11.2})):
@@ -166,11 +167,16 @@ def test_degree_heating_weeks_match_noaas(series):
     if series == "pixel":
         table = pd.read_csv(next((SHARED / "data/reef").glob("*.csv.gz")))
         table = table[(table.latitude == table.latitude[0]) & (table.longitude == table.longitude[0])]
-        dates, sst, dhw, mean = pd.to_datetime(table.time), table.CRW_SST, table.CRW_DHW, 28.59
+        dates = pd.to_datetime(table.time)
+        sst = table.CRW_SST
+        dhw = table.CRW_DHW
+        mean = 28.59
     else:  # the region's HotSpot is a percentile over its pixels, so it stands in for the temperature
         table = pd.read_csv(next((SHARED / "data/reef").glob("*.txt")), sep=r"\s+", skiprows=21)
         dates = pd.to_datetime({"year": table.YYYY, "month": table.MM, "day": table.DD})
-        sst, dhw, mean = table["90th_HS>0"], table["DHW_from_90th_HS>1"], 0
+        sst = table["90th_HS>0"]
+        dhw = table["DHW_from_90th_HS>1"]
+        mean = 0
     days = (dates - pd.Timestamp(0)).dt.days.tolist()
     ours = [
         coral.heat_stress(dict(zip(days[i - 84 : i + 1], sst.to_numpy()[i - 84 : i + 1].tolist())), days[i], mean).dhw

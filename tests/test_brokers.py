@@ -12,13 +12,15 @@ import pytest
 from support import Mosquitto, Rig, Subscriber, config_text, eventually, get, reefcast, tool
 from test_uplink import delivering, queue
 
-from reefcast.config import Mqtt
+from reefcast.broker import BrokerError, connect, new_client
+from reefcast.mqtt_settings import Mqtt
 from reefcast.store.store import Store
-from reefcast.uplink.connection import BrokerError, connect, new_client
 from reefcast_shore.settings import WatchConfig
 from reefcast_shore.watch import watching
 
-CONNECT, PUBLISH, SUBSCRIBE = 1, 3, 8
+CONNECT = 1
+PUBLISH = 3
+SUBSCRIBE = 8
 
 
 @pytest.fixture
@@ -30,10 +32,14 @@ def packets(connection):
     """The type and body of each MQTT packet."""
     stream = connection.makefile("rb")
     while first := stream.read(1):
-        length, shift, more = 0, 0, True
+        length = 0
+        shift = 0
+        more = True
         while more:
             (byte,) = stream.read(1)
-            length, shift, more = length | (byte & 127) << shift, shift + 7, byte > 127
+            length = length | (byte & 127) << shift
+            shift = shift + 7
+            more = byte > 127
         yield first[0] >> 4, stream.read(length)
 
 
@@ -60,13 +66,16 @@ def id_and_payload(publish):
 
 def test_a_broker_that_allows_ten_in_flight_gets_no_more(store):
     """As HiveMQ: it acknowledges in its own time, and disconnects a client that goes over."""
-    taken, most = [], []
+    taken = []
+    most = []
 
     def serve(connection):
-        waiting, timer = [], threading.Timer(0, lambda: None)
+        waiting = []
+        timer = threading.Timer(0, lambda: None)
 
         def acknowledge():
-            batch, waiting[:] = list(waiting), []
+            batch = list(waiting)
+            waiting[:] = []
             taken.extend(payload for _, payload in batch)
             connection.sendall(b"".join(b"\x40\x02" + packet_id for packet_id, _ in batch))
 
@@ -101,20 +110,27 @@ def test_acknowledgements_that_came_before_a_drop_count(store):
                 connection.sendall(b"\x40\x02" + packet_id + (b"\xe0\x01\x97" if number == 5 else b""))
 
     queue(store, "observation", *range(12))
-    with stand_in(serve) as mqtt, delivering(store, mqtt) as courier:
-        eventually(lambda: "Quota exceeded" in (courier.error or ""), 20)
+    with stand_in(serve) as mqtt, delivering(store, mqtt) as publisher:
+        eventually(lambda: "Quota exceeded" in (publisher.error or ""), 20)
         eventually(lambda: not store.backlog(), 20)
     assert sorted(int(payload) for payload in taken if payload != b"online") == list(range(12))
 
 
-def test_a_message_over_the_brokers_size_limit_is_kept_and_blocks_no_other(store, tmp_path):
-    queue(store, "forecast", 10**2000)
-    queue(store, "observation", *range(30))
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+@pytest.mark.parametrize("limit", ["max_packet_size 1000", "message_size_limit 1000"])
+def test_a_message_over_the_brokers_size_limit_is_kept_and_blocks_no_other(store, tmp_path, protocol, limit):
+    queue(store, "forecast", 1)
     with (
-        Mosquitto(tmp_path, "allow_anonymous true\nmax_packet_size 1000") as broker,
-        delivering(store, broker.mqtt) as courier,
+        Mosquitto(tmp_path, f"allow_anonymous true\n{limit}") as broker,
+        Subscriber(broker.port) as heard,
+        delivering(store, broker.mqtt, protocol=protocol) as publisher,
     ):
-        eventually(lambda: store.backlog() == 1 and "limit of 1000 bytes" in (courier.error or ""), 20)
+        eventually(lambda: not store.backlog())  # so a small one on its topic has been taken
+        queue(store, "forecast", 10**2000)
+        queue(store, "observation", *range(30))
+        publisher.wake()
+        eventually(lambda: store.backlog() == 1 and "limit" in (publisher.error or ""), 30)
+        eventually(lambda: set(heard.of("observation")) == set(range(30)))
 
 
 def with_rules(folder, rules):
@@ -125,17 +141,17 @@ def with_rules(folder, rules):
 @pytest.mark.parametrize("rules", ["topic read #", "topic readwrite #\ntopic deny reefcast/buoy1/observation"])
 def test_under_mqtt_3_what_the_broker_discards_is_kept_until_it_is_taken(store, tmp_path, rules):
     queue(store, "observation", *range(50))
-    with with_rules(tmp_path, rules) as broker, delivering(store, broker.mqtt, protocol="3.1.1") as courier:
-        eventually(lambda: not store.unsent() and "read and write reefcast/buoy1/#" in (courier.error or ""))
+    with with_rules(tmp_path, rules) as broker, delivering(store, broker.mqtt, protocol="3.1.1") as publisher:
+        eventually(lambda: not store.unsent() and "read and write reefcast/buoy1/#" in (publisher.error or ""))
     assert store.backlog() == 50
     with (
         with_rules(tmp_path, "topic readwrite #") as broker,
         Subscriber(broker.port) as heard,
-        delivering(store, broker.mqtt, protocol="3.1.1") as courier,
+        delivering(store, broker.mqtt, protocol="3.1.1") as publisher,
     ):
         queue(store, "observation", 50)
         eventually(lambda: sorted(heard.of("observation")) == list(range(51)) and not store.backlog())
-        assert courier.error is None
+        assert publisher.error is None
 
 
 def test_under_mqtt_3_and_a_write_only_rule_nothing_is_sent_twice(store, tmp_path):
@@ -163,6 +179,9 @@ def test_under_mqtt_3_a_proven_topic_is_not_heard_back_on_each_connection(store,
     [
         ("5", "retain_available false", "readwrite", True, "retains nothing"),
         ("3.1.1", "retain_available false", "readwrite", False, "allows retained messages"),
+        ("5", "message_size_limit 2000", "readwrite", False, "size limit"),
+        ("3.1.1", "message_size_limit 2000", "readwrite", False, "size limit"),
+        ("3.1.1", "max_packet_size 2000", "readwrite", False, "size limit"),
         ("5", "max_qos 0", "readwrite", False, "allow QoS 1"),
         ("5", "", "read", False, "Not authorized"),
         ("3.1.1", "", "read", False, "read and write reefcast/demo/#"),
@@ -227,10 +246,12 @@ def test_an_authority_without_key_usage_is_explained(tmp_path, monkeypatch):
 
 
 def filters_in(subscribe):
-    filters, rest = [], subscribe[3:]
+    filters = []
+    rest = subscribe[3:]
     while rest:
         end = 2 + int.from_bytes(rest[:2])
-        filters, rest = [*filters, rest[2:end].decode()], rest[end + 1 :]
+        filters = [*filters, rest[2:end].decode()]
+        rest = rest[end + 1 :]
     return filters
 
 

@@ -10,7 +10,7 @@ from support import REEFCAST, eventually, process, reefcast
 
 from reefcast.config import load_config
 from reefcast.errors import UserError
-from reefcast.sensors.bus import DRIVERS
+from reefcast.sensors.drivers import DRIVER_NAMES
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
 
@@ -61,7 +61,7 @@ def test_a_file_saved_by_notepad_reads_the_same(tmp_path):
     assert load_config(tmp_path / "a.toml") == load_config(tmp_path / "b.toml")
 
 
-@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize("driver", DRIVER_NAMES)
 def test_init_writes_a_valid_file_and_never_overwrites_one(tmp_path, driver):
     reefcast("init", "--driver", driver, cwd=tmp_path)
     assert load_config(tmp_path / "reefcast.toml").instrument[0].driver == driver

@@ -4,10 +4,13 @@ import csv
 import ctypes
 import json
 import os
+import re
 import signal
 import socket
 import threading
 import time
+import uuid
+from pathlib import Path
 
 import jinja2
 import jsonschema
@@ -16,16 +19,19 @@ import pandas as pd
 import pytest
 from support import REEFCAST, ROOT, START, Rig, config_text, eventually, process, reefcast
 
+from reefcast.core.flags import Reason
+from reefcast.core.times import iso
+from reefcast.core.variables import DO_MGL, FORECAST_VARIABLES, PH
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.loop import Daemon
 from reefcast.daemon.visits import start_visit
 from reefcast.messages import MESSAGES, schema_of
-from reefcast.sensors.nmea import checksum
-from reefcast.sensors.settings import ExoModbus, Ezo, Line, Nmea
+from reefcast.sensors.exo import ExoModbus
+from reefcast.sensors.ezo import Ezo
+from reefcast.sensors.line import Line
+from reefcast.sensors.nmea import Nmea, checksum
 from reefcast.simulator.instruments import VIRTUAL, Virtual
 from reefcast.simulator.terminal import VirtualPort
-from reefcast.times import iso
-from reefcast.variables import DO_MGL, PH, VARIABLES
 
 
 def forecasts(heard, count):
@@ -38,7 +44,8 @@ def hours_known(forecast):
 
 
 def test_messages_fit_their_published_schemas(rig, heard):
-    rig.values[5, PH], rig.values[7, 0] = np.nan, 44
+    rig.values[5, PH] = np.nan
+    rig.values[7, 0] = 44
     rig.run(14)
     forecast = forecasts(heard, 3)[-1]
     for kind in MESSAGES:
@@ -83,7 +90,7 @@ def test_a_dead_sensor_stops_only_its_own_forecast(rig, heard):
 def test_with_faster_sampling_the_hour_waits_for_a_nearer_reading(rig, heard):
     rig.set(sample_minutes=15)
     (sensor,) = rig.sonde.instruments
-    water = sensor.water
+    water = sensor.read_values
 
     def with_minutes():  # pH shows the minute; it is lost at the top of the hour and the quarter before
         minute = round(rig.clock.true_s % 3600 / 60)
@@ -91,7 +98,7 @@ def test_with_faster_sampling_the_hour_waits_for_a_nearer_reading(rig, heard):
             {"ph": 8 + minute / 1000} if minute in (15, 30) else {}
         )
 
-    sensor.water = with_minutes
+    sensor.read_values = with_minutes
     rig.run(13)
     assert set(forecasts(heard, 2)[-1]["history"]["ph"]["value"][-13:]) == {8.015}
     assert len(rig.readings()) == 50
@@ -127,7 +134,7 @@ def test_ezo_circuits_are_sampled_in_the_order_that_compensation_needs(rig, tmp_
     assert rig.readings()[-1].values["do_percent"].value == pytest.approx(75.9, abs=0.1)
 
 
-def test_field_report_8_a_stale_clock_is_marked_and_then_corrected(rig, heard):
+def test_a_stale_clock_is_marked_and_then_corrected(rig, heard):
     rig.run(20)
     rig.reboot(off_hours=72, trusted=False)
     rig.run(14)
@@ -140,7 +147,8 @@ def test_field_report_8_a_stale_clock_is_marked_and_then_corrected(rig, heard):
     before = [reading.id for reading in rig.readings()]
 
     def network_time():
-        rig.clock.has_network_time, rig.clock.error_s = True, 0
+        rig.clock.has_network_time = True
+        rig.clock.error_s = 0
 
     rig.at(1.2, network_time)
     rig.run(4)  # which the correction cuts short
@@ -163,7 +171,8 @@ def test_a_better_source_redates_only_the_readings_that_were_wrong(rig, step_h):
     rig.clock.has_network_time = False
 
     def network_time():
-        rig.clock.has_network_time, rig.clock.error_s = True, 0
+        rig.clock.has_network_time = True
+        rig.clock.error_s = 0
 
     rig.at(3.2, lambda: setattr(rig.clock, "error_s", 3600 * step_h))
     rig.at(6.2, network_time)
@@ -220,14 +229,16 @@ def test_a_service_visit_flags_readings_holds_alerts_frees_the_port_and_expires(
     rig.at(14.7, lambda: probes.append(reefcast("probe", "--config", rig.config_file)))
     rig.run(20)
     assert "All is well" in probes[0]
-    assert ["service" in r.values["ph"].reasons for r in rig.readings()] == [False] * 14 + [True] * 3 + [False] * 3
+    assert [bool(r.values["ph"].reasons & Reason.SERVICE) for r in rig.readings()] == [False] * 14 + [True] * 3 + [
+        False
+    ] * 3
     assert forecasts(heard, 9)[-1]["history"]["do_mgl"]["value"][-6:-3] == [None] * 3
     assert not any(report["active"] for report in heard.of("alert"))
     assert heard.of("health")[-1]["days_since_service"] == 0.1
     reefcast("export", "--config", rig.config_file, "--out", tmp_path / "good.csv")
     reefcast("export", "--config", rig.config_file, "--out", tmp_path / "raw.csv", "--raw")
     np.testing.assert_allclose(
-        pd.read_csv(tmp_path / "good.csv")[list(VARIABLES)],
+        pd.read_csv(tmp_path / "good.csv")[list(FORECAST_VARIABLES)],
         np.delete(rig.values[:20], [14, 15, 16], axis=0),
         atol=1e-4,
     )
@@ -240,10 +251,8 @@ def test_the_command_notifies_systemd_refuses_a_twin_and_ends_on_sigterm_mid_sam
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, VirtualPort(tmp_path / "sonde"):
         systemd.bind(f"\0reefcast-test-{os.getpid()}")
         systemd.settimeout(60)
-        command, environment = (
-            [*REEFCAST, "run", "--config", rig.config_file],
-            os.environ | {"NOTIFY_SOCKET": f"@reefcast-test-{os.getpid()}"},
-        )
+        command = [*REEFCAST, "run", "--config", rig.config_file]
+        environment = os.environ | {"NOTIFY_SOCKET": f"@reefcast-test-{os.getpid()}"}
         with process(command, env=environment) as daemon:
             assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
             assert "another reefcast is running" in reefcast("run", "--config", rig.config_file, ok=False)
@@ -279,22 +288,37 @@ def test_a_buoy_that_sleeps_wipes_every_six_hours(rig, tmp_path, trusted):
     assert wipes == [1] * 6 + [2] * 2
 
 
-def test_the_real_clock_gives_the_machines_time():
-    clock = Clock()
-    assert clock.wall_s() == pytest.approx(time.time(), abs=5) and clock.boot == Clock().boot
+def test_the_real_clock_agrees_with_the_kernels_own_files():
+    clocks = Clock().read()
+    uptime_s = float(Path("/proc/uptime").read_text().split()[0])
+    booted_s = int(re.search(r"btime (\d+)", Path("/proc/stat").read_text())[1])
+    assert clocks.monotonic_s == pytest.approx(uptime_s, abs=30)
+    assert clocks.wall_offset_s == pytest.approx(booted_s, abs=30)
+    assert uuid.UUID(clocks.boot) and clocks.boot == Clock().boot
 
 
-def test_field_report_15_home_assistant_accepts_every_entity(rig, heard):
+def test_home_assistant_accepts_every_entity(rig, heard):
     rig.set(home_assistant=True)
     rig.values[12, 1] = 99
     rig.run(13)
     eventually(
         lambda: any(health["outlook"] and health["time"].startswith("2026-07-10T12") for health in heard.of("health"))
     )
-    config, health = heard.of("config")[-1], heard.of("health")[-1]
+    config = heard.of("config")[-1]
+    health = heard.of("health")[-1]
     assert (
         config["device"]["identifiers"] and config["origin"]["name"] and config["state_topic"] == "reefcast/demo/health"
     )
+    classes_and_units = {  # a class allows only its own units, and `ph` allows none
+        "temperature": ("temperature", "°C"),
+        "salinity": (None, "PSU"),
+        "vertical_velocity": (None, "m/s"),
+        "tide": ("distance", "m"),
+        "do_percent": (None, "%"),
+        "do_mgl": (None, "mg/L"),
+        "ph": ("ph", None),
+        "alerts": (None, None),
+    }
     states = {}
     for key, entity in config["components"].items():
         assert (
@@ -302,12 +326,8 @@ def test_field_report_15_home_assistant_accepts_every_entity(rig, heard):
             and entity["unique_id"].endswith(key)
             and 3600 < entity["expire_after"] < 4 * 3600
         )
-        allowed = {"ph": "absent", "temperature": "°C", "distance": "m"}
-        assert (
-            entity.get("unit_of_measurement", "absent")
-            == allowed.get(entity.get("device_class"), entity.get("unit_of_measurement", "absent"))
-            != ""
-        )
+        channel = key.removesuffix("_low").removesuffix("_high")
+        assert (entity.get("device_class"), entity.get("unit_of_measurement")) == classes_and_units[channel]
         states[key] = jinja2.Template(entity["value_template"], undefined=jinja2.StrictUndefined).render(
             value_json=health
         )
@@ -333,4 +353,4 @@ def test_a_visit_expires_on_a_buoy_that_sleeps(rig):
     for _ in range(4):
         rig.run(1, once=True)
         rig.reboot()
-    assert ["service" in r.values["ph"].reasons for r in rig.readings()] == [True, True, True, False]
+    assert [bool(r.values["ph"].reasons & Reason.SERVICE) for r in rig.readings()] == [True, True, True, False]

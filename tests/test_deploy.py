@@ -16,10 +16,9 @@ from arm64 import run
 from support import ROOT, START, config_text, eventually, process, tool
 
 from reefcast.commands import service_user
-from reefcast.commands.model import install
-from reefcast.config import Mqtt
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.forecast.model import Model
-from reefcast.variables import VARIABLES
+from reefcast.mqtt_settings import Mqtt
 
 
 @pytest.fixture
@@ -30,11 +29,11 @@ def wheels(made_once):
 def assert_as_on_the_workstation(forecast, bundle):
     model = Model(bundle)
     assert forecast["model"] == model.manifest.label
-    window = np.array([forecast["history"][name]["value"] for name in VARIABLES], float).T
+    window = np.array([forecast["history"][name]["value"] for name in FORECAST_VARIABLES], float).T
     hour = np.datetime64(forecast["issued_at"][:13], "h").astype(int)
     expected = model.predict(window[None], np.array([hour]), None).value[0]
     np.testing.assert_allclose(
-        np.array([forecast["variables"][name]["value"] for name in VARIABLES]).T, expected, atol=1e-3
+        np.array([forecast["variables"][name]["value"] for name in FORECAST_VARIABLES]).T, expected, atol=1e-3
     )
 
 
@@ -75,7 +74,7 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
     arm64.need_root()
     root = arm64.debian(tmp_path / "root", arm64.SYSTEM, suite=suite)
     rig.run(48)
-    install(rig.config, site_bundle)
+    rig.install(site_bundle)
     shutil.copytree(rig.config.state_folder, root / "var/lib/reefcast")
     shutil.copytree(wheels, root / "wheels")
     guest = msgspec.structs.replace(
@@ -159,15 +158,18 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
 _GUEST = """
 import sys, numpy as np
 from pathlib import Path
-from reefcast.commands.model import install
-from reefcast.config import Mqtt
+from reefcast.core.series import HourlySeries, as_readings
 from reefcast.daemon.loop import Daemon
+from reefcast.forecast.installed import install
+from reefcast.mqtt_settings import Mqtt
 from reefcast.simulator import buoy, clock, estuary
 hours = int(sys.argv[3]) + np.arange(50)
-values, fast = estuary.estuary(hours, 1), clock.FastClock(3600.0 * hours[0])
-water, mqtt = buoy.replayed(hours, values, fast.wall_s), Mqtt(host="127.0.0.1", port=int(sys.argv[2]))
-config, sonde = buoy.virtual_buoy(Path("/tmp"), values, water, mqtt, None)
-install(config, Path(sys.argv[1]))
+values = estuary.estuary(hours, 1)
+water = as_readings(HourlySeries(hours, values))
+fast = clock.FastClock(3600.0 * hours[0])
+mqtt = Mqtt(host="127.0.0.1", port=int(sys.argv[2]))
+config, sonde = buoy.virtual_buoy(Path("/tmp"), water.values, buoy.replayed(water, 3600, fast.wall_s), mqtt, None)
+install(config.state_folder, Path(sys.argv[1]), values[:48], None)
 with sonde:
     Daemon(config, fast).run(3600 * (hours[-1] + 0.5))
 """
@@ -281,10 +283,8 @@ def test_the_image_lints_builds_and_runs(wheels, tmp_path):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo_outside_the_checkout(source, wheels, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    pip, command = (
-        [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"],
-        tmp_path / "venv/bin/reefcast",
-    )
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
+    command = tmp_path / "venv/bin/reefcast"
     where = next(wheels.glob("reefcast-*.whl")).as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     pip_install = [*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"]
     run(*pip_install, f"reefcast @ {where}")

@@ -15,14 +15,20 @@ from support import eventually, process, tool
 
 from reefcast.commands.init import example_of
 from reefcast.config import Config
+from reefcast.core.flags import Reason
 from reefcast.quality.assess import assess
-from reefcast.quality.checks import Reason
-from reefcast.quality.ring import Ring
+from reefcast.quality.layout import Layout
+from reefcast.quality.recent import RecentReadings
 from reefcast.sensors import rtu
-from reefcast.sensors.bus import DRIVERS, Bus
+from reefcast.sensors.bus import Bus
+from reefcast.sensors.calibration import measurements_in
 from reefcast.sensors.driver import Request
+from reefcast.sensors.drivers import DRIVER_NAMES
+from reefcast.sensors.ezo import Ezo
+from reefcast.sensors.line import Line
+from reefcast.sensors.nmea import checksum
 from reefcast.sensors.registers import FLOAT_FORMATS
-from reefcast.sensors.settings import Channel, Ezo, Line
+from reefcast.sensors.settings import Channel
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
 from reefcast.tomlfile import read_toml
@@ -51,7 +57,7 @@ VARIANTS = {
     "Yosemitech modbus": {"columns": YOSEMITECH, "start": "03 2500 0000", "start_s": 0},
     "EXO3s sdi12": {"columns": [name for name in WATER if name != "tide"]},
 }
-KINDS = [*DRIVERS, *VARIANTS]
+KINDS = [*DRIVER_NAMES, *VARIANTS]
 CHECKSUMMED = ["sdi12", "exo_modbus", "aqua_troll", "modbus", "nmea"]
 
 
@@ -74,7 +80,8 @@ def settings_of(kind, link, **changes):
 class Spoilt(VirtualPort):
     def __init__(self, link, instrument, spoil):
         super().__init__(link, instrument)
-        self.spoil, self.requests = spoil, []
+        self.spoil = spoil
+        self.requests = []
 
     def transmit(self, reply, request):
         self.requests.append(request)
@@ -92,10 +99,15 @@ def wired(kind, folder, spoil=lambda reply, _: [reply], water=WATER, **changes):
         yield (lambda wipe=False: bus.sample(settings, Request(WATER, wipe))), port
 
 
+def assessed(sample):
+    layout = Layout({"sonde": sample.instrument.layout()})
+    return assess(layout, "sonde", measurements_in(sample), 0, RecentReadings())
+
+
 def assert_right(sample, water=WATER):
     assert sample.error is None
     names = [channel.name for channel in sample.instrument.channels]
-    values = assess(sample, 0, Ring(), names, False)
+    values = assessed(sample)
     assert {name: values[name].good for name in names} == pytest.approx({name: water[name] for name in names}, abs=1e-3)
 
 
@@ -106,12 +118,13 @@ def byte_by_byte(reply, _):
 
 
 def late(reply, _):
-    time.sleep(0.05 * bool(reply))
+    if reply:
+        time.sleep(0.05)
     yield reply
 
 
 def noisy(reply, _):
-    yield b"\x00\xfe\x13junk\r\n" * bool(reply) + reply
+    yield b"\x00\xfe\x13junk\r\n" + reply if reply else b""
 
 
 def echoed(reply, request):
@@ -146,7 +159,8 @@ def test_a_bad_checksum_is_asked_for_again_and_never_believed(kind, tmp_path):
 @pytest.mark.parametrize("endless", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_silence_or_endless_output_costs_one_sample(kind, endless, tmp_path):
-    broken, done = threading.Event(), threading.Event()
+    broken = threading.Event()
+    done = threading.Event()
     broken.set()
     with wired(kind, tmp_path, lambda reply, _: [] if broken.is_set() else [reply]) as (sample, port):
 
@@ -165,7 +179,7 @@ def test_silence_or_endless_output_costs_one_sample(kind, endless, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_field_report_1_unplugged_and_back_under_another_name(kind, tmp_path):
+def test_unplugged_and_back_under_another_name(kind, tmp_path):
     settings = settings_of(kind, tmp_path / "port")
     with closing(Bus()) as bus:
         assert "does not exist" in bus.sample(settings, ASK).error
@@ -181,14 +195,14 @@ def test_field_report_1_unplugged_and_back_under_another_name(kind, tmp_path):
         assert port.result.values == {} and bus.port is None
 
 
-def test_field_report_2_a_second_reader_is_told_who_has_the_port(tmp_path):
+def test_a_second_reader_is_told_who_has_the_port(tmp_path):
     with wired("sdi12", tmp_path) as (sample, _):
         assert_right(sample())
         assert f"busy: process {os.getpid()}" in Bus().sample(settings_of("sdi12", tmp_path / "port"), ASK).error
         assert_right(sample())
 
 
-def test_field_reports_3_and_4_a_short_page_is_asked_for_again(tmp_path):
+def test_a_short_page_is_asked_for_again(tmp_path):
     cuts = [lambda page: page[:-3] + b"\r\n", lambda page: page[4:]]
     with wired("sdi12", tmp_path, lambda r, request: [cuts.pop()(r) if request == b"0D1!" and cuts else r]) as (
         sample,
@@ -218,7 +232,7 @@ def test_sdi12_notices_another_sensor_or_count(tmp_path):
 
 
 @pytest.mark.parametrize("usual_s", [0.03, 0.75])
-def test_field_report_6_a_late_reply_is_not_taken_for_the_next(tmp_path, usual_s):
+def test_a_late_reply_is_not_taken_for_the_next(tmp_path, usual_s):
     delays = [0.75]
 
     def hold(reply, _):
@@ -293,9 +307,7 @@ def test_a_float_in_another_byte_order_is_refused(sent_as, tmp_path):
         (probe,) = port.instruments
         reordered = [msgspec.structs.replace(column, format=sent_as) for column in columns]
         probe.settings = msgspec.structs.replace(probe.settings, columns=reordered)
-        assert [value.good for value in assess(sample(), 0, Ring(), ["temperature", "do_mgl"], False).values()] == [
-            None
-        ] * 2
+        assert [value.good for value in assessed(sample()).values()] == [None] * 2
 
 
 def test_xdr_ids_are_told_apart_by_type(tmp_path):
@@ -304,6 +316,37 @@ def test_xdr_ids_are_told_apart_by_type(tmp_path):
         assert_right(sample(), {"temperature": 14.5, "air_pressure": 1003.2})
     with wired("nmea", tmp_path, columns=[Channel(name="humidity", source="XDR:0")]) as (sample, _):
         assert "one of XDR:C:0, XDR:H:0, XDR:P:0" in sample().error
+
+
+@pytest.mark.parametrize(
+    ("name", "sentence", "value"),
+    [("temperature", b"G,14.5,,0", 14.5), ("temperature", b"C,,C,0,H,40,P,0", None), ("humidity", b"H,40,P,0", 40)],
+)
+def test_a_bare_xdr_id_takes_its_only_type_and_never_a_neighbours_value(tmp_path, name, sentence, value):
+    body = b"WIXDR," + sentence
+    line = b"$%b*%b\r\n" % (body, checksum(body))
+    with wired("nmea", tmp_path, lambda *_: [line], columns=[Channel(name=name, source="XDR:0")]) as (sample, _):
+        assert assessed(sample())[name].value == value
+
+
+def test_a_modbus_device_that_ignores_a_block_is_read_one_value_at_a_time(tmp_path):
+    def ignores_blocks(reply, request):
+        return [reply] if request[5:6] == b"\x02" else []
+
+    columns = [Channel(name="temperature", source=0), Channel(name="do_mgl", source=2)]
+    with wired("modbus", tmp_path, ignores_blocks, columns=columns) as (sample, port):
+        assert_right(sample())
+        port.requests.clear()
+        assert_right(sample())
+        assert [request[5] for request in port.requests if request] == [2, 2]
+
+
+def test_a_full_exo_list_is_left_alone_if_it_lacks_only_the_time(tmp_path):
+    with wired("exo_modbus", tmp_path, columns=["temperature"]) as (sample, port):
+        (adapter,) = port.instruments
+        adapter.codes = [1, *range(100, 131)]
+        assert_right(sample())
+        assert adapter.codes == [1, *range(100, 131)]
 
 
 def test_a_board_that_reboots_when_its_port_opens_gets_advice_that_works(tmp_path):
@@ -363,7 +406,8 @@ def test_against_a_pymodbus_server(kind, tmp_path):
     device = SimDevice(
         1, [SimData(start, values=values, datatype=DataType.REGISTERS) for start, values in blocks.items()]
     )
-    ends, loop = [tmp_path / "ours", tmp_path / "theirs"], asyncio.new_event_loop()
+    ends = [tmp_path / "ours", tmp_path / "theirs"]
+    loop = asyncio.new_event_loop()
 
     async def serve():
         server = ModbusSerialServer(device, port=str(ends[1]))

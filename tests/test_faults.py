@@ -203,7 +203,7 @@ def test_the_alarm_comes_through_health_when_the_broker_refuses_the_alert_topic(
 
 
 def test_a_bundle_with_no_paths_is_refused_and_stops_nothing_if_copied_in(farm):
-    empty = variant(farm.folder / "empty.reef", {bundle.PATHS: _npy(np.zeros((0, 24, 7), np.float32))})
+    empty = variant(farm.folder / "empty.reef", {bundle.SCENARIOS: _npy(np.zeros((0, 24, 7), np.float32))})
     assert "no usable paths.npy" in reefcast("model", "install", empty, "--config", farm.config_file, ok=False)
     shutil.copy(empty, site_bundle(farm.config.state_folder))
     farm.water = hypoxic_from(13 * 60)
@@ -212,7 +212,7 @@ def test_a_bundle_with_no_paths_is_refused_and_stops_nothing_if_copied_in(farm):
 
 
 def test_no_error_in_the_forecast_stops_an_alarm(farm, monkeypatch):
-    monkeypatch.setattr("reefcast.daemon.outlook._variables", lambda prediction: 1 / 0)
+    monkeypatch.setattr("reefcast.daemon.reporter._variables", lambda prediction: 1 / 0)
     farm.water = hypoxic_from(16 * 60)
     farm.run(17)
     assert farm.told() == [(16 * 60, HYPOXIA)] and farm.page()["buoy"]["forecast"] is None
@@ -226,7 +226,7 @@ def test_a_clock_that_steps_back_rewrites_no_history_and_hides_no_alarm(farm):
     farm.run(51)
     eventually(farm.alarms)
     assert [title for _, title in farm.told()] == [HYPOXIA]
-    with queries.beside_daemon(farm.config.state_folder) as database:
+    with queries.open_read_only(farm.config.state_folder) as database:
         first = list(queries.readings(database, order="sequence"))[:49]
     assert [(round(each.stamp.utc_s - START_S), each.revision) for each in first] == [(3600 * h, 0) for h in range(49)]
     assert farm.card()["latest"]["do_mgl"] == 1.0

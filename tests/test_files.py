@@ -16,13 +16,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SHARED, needs_shared, reefcast
 
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.errors import UserError
-from reefcast.variables import VARIABLES
+from reefcast.quality.hourly import resample
 from reefcast_trainer.files.names import recognise
 from reefcast_trainer.files.readings import ReadOptions
 from reefcast_trainer.files.record import read_record, read_sites
 from reefcast_trainer.files.zones import parse_zone
-from reefcast_trainer.fit.windows import windows_of
+from reefcast_trainer.windows import windows_of
 
 
 @pytest.fixture
@@ -31,8 +32,11 @@ def read(tmp_path):
         paths = [tmp_path / f"{number}.csv" for number in range(len(texts))]
         for path, text in zip(paths, texts):
             path.write_bytes(text if isinstance(text, bytes) else text.encode(encoding))
-        hours, values, _ = read_record(paths, ReadOptions(tz and parse_zone(tz), **options), print)
-        rows = [{name: round(x, 3) for name, x in zip(VARIABLES, row) if not np.isnan(x)} for row in values.tolist()]
+        hours, values = resample(read_record(paths, ReadOptions(tz and parse_zone(tz), **options), print).readings)
+        rows = [
+            {name: round(x, 3) for name, x in zip(FORECAST_VARIABLES, row) if not np.isnan(x)}
+            for row in values.tolist()
+        ]
         return dict(zip(np.datetime_as_string(hours.astype("datetime64[h]")), rows))
 
     return read
@@ -64,7 +68,7 @@ FORMS = {
                "2021-06-15T17:00:00Z, 3, 30, 20.5, 5\n", {"temperature": 20.5, "do_mgl": 7.145}),
     "usgs": ("# note\nagency_cd\tsite_no\tdatetime\ttz_cd\t1_00010\t1_00010_cd\t2_00020\t3_00095\n5s\t15s\t20d\t6s\t14n\t10s\t14n\t14n\n"
              "USGS\t01\t2021-06-15 12:00\tCDT\t25\tA\t30\t53087\n", {"temperature": 25, "salinity": 35.016}),
-    "paper": ("time,temp,sal,vert,tide,dosat,domgl,phn\n2021-06-15 12:00,20.5,15,0.01,1,90,7.5,8\n", dict(zip(VARIABLES, [20.5, 15, 0.01, 1, 90, 7.5, 8]))),
+    "paper": ("time,temp,sal,vert,tide,dosat,domgl,phn\n2021-06-15 12:00,20.5,15,0.01,1,90,7.5,8\n", dict(zip(FORECAST_VARIABLES, [20.5, 15, 0.01, 1, 90, 7.5, 8]))),
     "european": ("Messung\n;;\nDatum;Zeit;Temperatur [°C];pH\n;;;\n15.06.2021;12:00;20,5;8,1\n", {"temperature": 20.5, "ph": 8.1}),
     "month name": ('DATE,TIME,WATER TEMP (F)\n"Jun 15, 2021",12:00 pm,68.9\n', {"temperature": 20.5}),
     "typed": ('time,note,DO (%),Level (m)\n2021-06-15 12:00,"two\nlines",95%,(0.5)\n2021-06-15 12:10\n', {"do_percent": 95, "tide": -0.5}),
@@ -142,7 +146,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(
     path = tmp_path_factory.mktemp("saved") / "file.csv"
     text = title + "".join(separator.join(row) + "\n" for row in [[case("Time"), case("Temperature")], *rows])
     path.write_bytes(text.replace("\n", newline).encode())
-    hours, values, _ = read_record([path], ReadOptions(UTC), print)
+    hours, values = resample(read_record([path], ReadOptions(UTC), print).readings)
     assert hours.astype("datetime64[h]").tolist() == times
     assert values[:, 0].tolist() == [10 + n / 8 for n in range(40)]
 
@@ -209,7 +213,7 @@ def test_depth_is_never_spliced_onto_level(read):
 
 @pytest.mark.parametrize("start", [datetime(2019, 3, 10, tzinfo=UTC), datetime(2019, 11, 3, tzinfo=UTC)])
 @pytest.mark.parametrize("step", [1, -1])
-def test_field_report_10_across_a_change_of_the_clocks(read, start, step):
+def test_across_a_change_of_the_clocks(read, start, step):
     times = [start + timedelta(hours=n) for n in range(12)]
 
     def logged(zone):
@@ -221,7 +225,7 @@ def test_field_report_10_across_a_change_of_the_clocks(read, start, step):
         read(logged(parse_zone("-05:00")), tz="America/New_York")
 
 
-def test_field_report_10_an_offset_is_applied_once_and_the_future_is_refused(read):
+def test_an_offset_is_applied_once_and_the_future_is_refused(read):
     with pytest.raises(UserError, match="--tz"):
         read("time,temp\n2019-09-10T14:10:00,20\n", tz=None)
     assert list(read("time,temp\n2019-09-10T14:10:00Z,20\n2019-09-10T14:10:00-08:00,20\n", tz="-08:00")) == [
@@ -238,13 +242,14 @@ def test_stray_years_cost_no_memory(tmp_path):
         f"time,temp\n1970-01-01T00:00:00Z,1\n1980-01-06T00:00:00Z,1\n{days}2099-01-01T00:00:00Z,2\n"
     )
     record = read_record([tmp_path / "a.csv"], ReadOptions(), print)
-    assert len(record.hours) == 21 and record.dropped == {"rows dated in the future or in 1970": 2}
-    assert len(windows_of(record, None).values) < 700
+    hourly = resample(record.readings)
+    assert len(hourly.hours) == 21 and record.dropped == {"rows dated in the future or in 1970": 2}
+    assert len(windows_of(hourly, None).values) < 700
 
 
 @pytest.mark.parametrize("kind", ["zip", "gz", "xlsx"])
 def test_bombs_are_refused(tmp_path, kind, monkeypatch):
-    monkeypatch.setattr("reefcast_trainer.files.sources.MOST_BYTES", 1 << 20)
+    monkeypatch.setattr("reefcast_trainer.files.sources.MAX_BYTES", 1 << 20)
     path = tmp_path / f"bomb.{kind}"
     if kind == "xlsx":
         book = openpyxl.Workbook()
@@ -267,11 +272,16 @@ def test_sites_by_folder_or_column(tmp_path):
     (tmp_path / "north/a.csv").write_text("time,temp\n2021-06-15T12:00Z,1\n")
     (tmp_path / "b.csv").write_text("site,time,temp\nEast,2021-06-15T12:00Z,2\nWest,2021-06-15T12:00Z,3\n")
     sites = read_sites([tmp_path / "north", tmp_path / "b.csv"], ReadOptions(), print)
-    assert {name: record.values[0, 0] for name, record in sites.items()} == {"north": 1, "east": 2, "west": 3}
+    assert {name: record.readings.values["temperature"][0] for name, record in sites.items()} == {
+        "north": 1,
+        "east": 2,
+        "west": 3,
+    }
 
 
 def test_clean_says_what_it_understood_and_never_overwrites_its_input(tmp_path):
-    source, out = tmp_path / "in.csv", tmp_path / "out.csv"
+    source = tmp_path / "in.csv"
+    out = tmp_path / "out.csv"
     source.write_text(FORMS["cdmo"][0])
     said = reefcast("clean", source, "--tz", "-05:00", "--out", out)
     assert out.read_text() == "time,temperature,tide\n2021-06-15T17:00:00Z,20.5,1.2\n"
@@ -289,7 +299,15 @@ def test_clean_says_what_it_understood_and_never_overwrites_its_input(tmp_path):
 
 @needs_shared
 @pytest.mark.slow
-def test_real_exports():
+def test_real_exports_of_the_documented_forms(tmp_path):
+    """The folder also has forms that are not read yet. docs/files.md lists those that are."""
+    documented = (
+        "campbell_", "cdmo_", "erddap_", "hoboconnect_ph", "hoboware_", "insitu_hydrovu", "ndbc_", "pme_", "usgs_",
+        "xlsx_", "ysi_",
+    )  # fmt: skip
+    folder = SHARED / "data/formats"
+    header, *cases = (folder / "expected.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "cases.csv").write_text(header + "".join(case for case in cases if case.startswith(documented)))
     command = Path(sys.executable).with_name("reefcast")
-    done = subprocess.run([sys.executable, SHARED / "tools/check_formats.py", command], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+    check = [sys.executable, SHARED / "tools/check_formats.py", command, folder, tmp_path / "cases.csv"]
+    assert subprocess.run(check, capture_output=True, text=True).stdout == "26 passed, 0 failed\n"

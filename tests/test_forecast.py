@@ -6,23 +6,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import START, reefcast
 
-from reefcast.forecast.astronomy import SKY_SIZE, SPEEDS, clock_features
+from reefcast.core.series import HourlySeries
+from reefcast.core.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE, TIDE, VARIABLE_COUNT, present
+from reefcast.forecast.astronomy import CALENDAR_SIZE, SPEEDS, clock_features
+from reefcast.forecast.bands import BandCalibrator, Calibrators
 from reefcast.forecast.features import fill_gaps
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
 from reefcast.forecast.naive import naive_forecasts, naive_prediction
 from reefcast.forecast.prediction import Prediction
-from reefcast.forecast.tracker import Tracker
 from reefcast.plain_csv import write_plain_csv
 from reefcast.simulator.estuary import POSITION, estuary
-from reefcast.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE, TIDE, present
-from reefcast_trainer.files.record import Record
-from reefcast_trainer.fit.fitted import errors_of
-from reefcast_trainer.fit.windows import windows_of
+from reefcast_trainer.models.fitted import errors_of
+from reefcast_trainer.windows import windows_of
 
 HOURS = START + np.arange(900)
 WATER = estuary(HOURS, seed=3)
-WINDOWS = windows_of(Record(HOURS, WATER, {}), POSITION)[48:-24:3]
+WINDOWS = windows_of(HourlySeries(HOURS, WATER), POSITION)[48:-24:3]
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +49,16 @@ def test_the_general_model_is_small_passes_its_self_test_and_beats_naive_in_unse
 
 @pytest.mark.parametrize("case", ["no clock", "no position", "south", "one day", "oxygen alone"])
 def test_the_general_model_works_with_less(general, case):
-    past, hours, position = WINDOWS.past(), WINDOWS.issued().astype(float), POSITION
+    past = WINDOWS.past()
+    hours = WINDOWS.issued().astype(float)
+    position = POSITION
     if case == "no clock":
         hours[:] = np.nan
     elif case == "no position":
         position = None
     elif case == "south":  # the same summer, half a year on
-        hours, position = hours + 183 * 24, (-POSITION[0], POSITION[1])
+        hours = hours + 183 * 24
+        position = (-POSITION[0], POSITION[1])
     elif case == "one day":
         past[:, :24] = np.nan
     else:
@@ -79,9 +82,10 @@ def test_forecasts_make_physical_sense(general):
     past = WINDOWS.past()
     past[..., [DO_PERCENT, DO_MGL]] *= np.linspace(1, 0.001, 48)[:, None] ** 2
     prediction = general.predict(past, WINDOWS.issued(), POSITION)
-    for values in (prediction.value, *prediction.band(), prediction.one(0).futures(general.paths)):
+    for values in (prediction.value, *prediction.band(), prediction.one(0).futures(general.error_scenarios)):
         assert values[..., [SALINITY, DO_PERCENT, DO_MGL]].min() >= 0
-    temperature, salinity = prediction.value[..., TEMPERATURE], prediction.value[..., SALINITY]
+    temperature = prediction.value[..., TEMPERATURE]
+    salinity = prediction.value[..., SALINITY]
     solubility = gsw.O2sol_SP_pt(salinity, temperature) * gsw.rho(salinity, temperature, 0) * 31.9988e-6
     np.testing.assert_allclose(
         prediction.value[..., DO_MGL], prediction.value[..., DO_PERCENT] / 100 * solubility, rtol=2e-3
@@ -96,18 +100,33 @@ def test_bands_widen_in_unsettled_water(general):
 
 
 def test_bands_adapt_to_90_percent_and_skill_shows_a_bad_model():
-    rng, tracker, covered = np.random.default_rng(0), Tracker(), []
+    rng = np.random.default_rng(0)
+    calibrator = BandCalibrator()
+    covered = []
     truth = rng.normal(10, 1, (2024, 7))
     too_tight = Prediction(np.full((24, 7), 10.0), np.full((24, 7), 0.6), np.full((24, 7), 0.6))
     for hour in range(2000):
-        tracker.settle(hour, truth[hour])
-        lower, upper = tracker.issue(
+        calibrator.settle(hour, truth[hour])
+        lower, upper = calibrator.issue(
             hour, too_tight, np.broadcast_to(10 + (truth[hour + 1 : hour + 25] - 10) / 2, (3, 24, 7))
         ).band()
         covered.append((lower <= truth[hour + 1 : hour + 25]) & (truth[hour + 1 : hour + 25] <= upper))
     assert np.mean(covered[:20]) < 0.55
     assert np.mean(covered[1200:]) == pytest.approx(0.9, abs=0.015)
-    assert tracker.skill()["ph"] == 2
+    assert calibrator.skill()["ph"] == 2
+
+
+def test_an_hours_fallback_leaves_the_site_models_bands_as_they_were():
+    truth = np.random.default_rng(0).normal(10, 1, (400, VARIABLE_COUNT))
+    too_tight = Prediction(*(np.full((24, VARIABLE_COUNT), each) for each in (10.0, 0.6, 0.6)))
+    calibrators = Calibrators()
+    widths = []
+    for hour, observed in enumerate(truth):
+        calibrators.settle(hour, observed)
+        model = "general" if hour == 398 else "site"
+        widths.append(calibrators.of(model).issue(hour, too_tight).above.mean())
+    assert widths[397] > 1.2 and widths[398] == pytest.approx(0.6)
+    assert widths[399] == pytest.approx(widths[397], rel=0.02)
 
 
 def test_naive_forecasts_repeat_the_right_hours():
@@ -117,21 +136,20 @@ def test_naive_forecasts_repeat_the_right_hours():
 
 def test_the_lunar_node_modulates_the_tide_as_the_tables_say():
     # Mid-2006 was a major lunar standstill, when K1's factor is 1.11 to 1.14 and M2's 0.963.
-    tides = clock_features(np.array([np.datetime64("2006-06-19T00", "h").astype(int)]), None)[0, SKY_SIZE:].reshape(
-        -1, 2
-    )
+    tides = clock_features(np.array([np.datetime64("2006-06-19T00", "h").astype(int)]), None)[
+        0, CALENDAR_SIZE:
+    ].reshape(-1, 2)
     factors = dict(zip(SPEEDS, np.hypot(*tides.T)))
     assert (factors["K1"], factors["M2"]) == pytest.approx((1.125, 0.963), abs=0.015)
 
 
 def test_no_forecast_or_band_sees_the_future(tmp_path):
     water = WATER[:150].copy()
-    water[98:101, SALINITY], water[99, TEMPERATURE] = (
-        np.nan,
-        44,
-    )  # a gap and a spike that later hours would explain
+    # a gap and a spike that later hours would explain
+    water[98:101, SALINITY] = np.nan
+    water[99, TEMPERATURE] = 44
     for name, count in (("whole", 150), ("cut", 100)):
-        write_plain_csv(tmp_path / f"{name}.csv", HOURS[:count], water[:count])
+        write_plain_csv(tmp_path / f"{name}.csv", HourlySeries(HOURS[:count], water[:count]))
         reefcast("hindcast", tmp_path / f"{name}.csv", "--out", tmp_path / f"{name}.out")
     whole, cut = (pd.read_csv(tmp_path / f"{name}.out") for name in ("whole", "cut"))
     assert (

@@ -8,11 +8,11 @@ from sklearn.base import clone
 
 from reefcast.errors import UserError
 from reefcast.forecast.bundle import BUOY_PLATFORM, THIS_PLATFORM
-from reefcast.forecast.features import ROW_SIZE
+from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.runtime import load_forest
 from reefcast_trainer.compile import forest_c, toolchain, verify
-from reefcast_trainer.fit.forest import OptimizedForest
 from reefcast_trainer.fit.tuning import Examples, choose_smoothing
+from reefcast_trainer.models.forest import OptimizedForest
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(600, 9)).astype(np.float32)
@@ -113,8 +113,8 @@ def test_smoothing_is_a_moving_average_chosen_per_variable():
 
 
 @pytest.mark.slow
-def test_field_report_19_rows_on_thresholds_and_nan_take_the_fitted_branch(tmp_path, monkeypatch):
-    rows = RNG.normal(size=(600, ROW_SIZE)).astype(np.float32)
+def test_rows_on_thresholds_and_nan_take_the_fitted_branch(tmp_path, monkeypatch):
+    rows = RNG.normal(size=(600, TRAINING_INPUTS.row_size)).astype(np.float32)
     forest = grown(RNG.normal(size=(600, 3, 2)), rows, extra_trees=True)
     table = forest_c.leaf_table(forest)
     monkeypatch.setattr(forest_c, "_LEAVES_PER_FILE", 100)

@@ -6,9 +6,15 @@ import subprocess
 import sys
 import time
 
+import pandas as pd
 import pytest
 from farm import START_S
-from support import eventually, get, process
+from support import REEFCAST, eventually, get, process, reefcast
+
+from reefcast.forecast.bundle import Bundle
+from reefcast.plain_csv import write_plain_csv
+from reefcast_demo.broker import free_port
+from reefcast_trainer.synthetic import synthetic_record
 
 OLD_BUOY = """
 import sys
@@ -84,3 +90,36 @@ def test_an_old_watch_tells_a_new_buoys_alarm_and_its_archive_opens_whole(farm, 
     farm.run(0.25)
     told = ["hypoxia", "low_oxygen", "unread:odo", "zero_oxygen"]  # each once, and some from the old queue
     assert sorted(title for _, title in farm.told()) == told and len(farm.page()["observations"]) == 4
+
+
+def test_an_old_database_opens_with_its_outbox_and_its_standing_alarm(farm, run_old_buoy):
+    farm.stop_watch()
+    farm.configure(port=free_port())  # where no broker listens
+    run_old_buoy(5, 4.5, 1.6, 1.5)
+    farm.configure()
+    farm.water = lambda minute: {"do_mgl": 1.4}
+    farm.start_watch()
+    farm.run(1)
+    (alarm,) = eventually(farm.alarms)
+    assert "Oxygen below 2 mg/L" in alarm.title
+    eventually(lambda: len(farm.page()["observations"]) >= 5)
+    oxygen = [each["values"]["do_mgl"]["value"] for each in farm.page()["observations"]]
+    assert sorted(oxygen, reverse=True)[:5] == [5, 4.5, 1.6, 1.5, 1.4]
+    (standing,) = [alert for alert in farm.page()["alerts"] if alert["name"] == "hypoxia"]
+    assert standing["since"].startswith("2026-07-10T02:00")  # the old daemon's raising, and not a new one
+
+
+@pytest.mark.slow
+def test_a_site_bundle_forecasts_the_same_values_whichever_release_trained_or_reads_it(released, site_bundle, tmp_path):
+    def old_reefcast(*arguments):
+        subprocess.run([*REEFCAST, *map(str, arguments)], env=released, check=True, capture_output=True)
+
+    old_bundle = tmp_path / "old.reef"
+    old_reefcast("train", site_bundle.with_suffix(".csv"), "--position=37.2,-76.4", "--out", old_bundle)
+    assert Bundle(old_bundle).manifest.forest_outputs
+    water = tmp_path / "water.csv"
+    write_plain_csv(water, synthetic_record(days=10, seed=4))
+    for bundle in (old_bundle, site_bundle):
+        old_reefcast("hindcast", water, "--model", bundle, "--out", tmp_path / "old.csv")
+        reefcast("hindcast", water, "--model", bundle, "--out", tmp_path / "new.csv")
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new.csv"), pd.read_csv(tmp_path / "old.csv"), atol=1e-4)

@@ -5,13 +5,16 @@ import zipfile
 import msgspec
 import numpy as np
 import pytest
+import torch
 from support import eventually, reefcast
 
-from reefcast.commands.model import install, rollback
+from reefcast.core.variables import PH, TEMPERATURE
 from reefcast.errors import UserError
 from reefcast.forecast import bundle, worker
-from reefcast.forecast.installed import GENERAL, site_bundle
-from reefcast_trainer.compile.assemble import _npy
+from reefcast.forecast.features import Inputs
+from reefcast.forecast.installed import GENERAL, rollback, site_bundle
+from reefcast_trainer.compile.assemble import _export, _npy
+from reefcast_trainer.models.fitted import FittedModel
 
 
 def variant(path, parts=None, **changes):
@@ -31,12 +34,35 @@ def models_heard(heard, count):
 
 
 def test_install_and_rollback_need_no_restart(rig, heard, tmp_path):
-    rig.at(11.2, lambda: install(rig.config, variant(tmp_path / "first.reef")))
-    rig.at(12.2, lambda: install(rig.config, variant(tmp_path / "second.reef")))
+    rig.at(11.2, lambda: rig.install(variant(tmp_path / "first.reef")))
+    rig.at(12.2, lambda: rig.install(variant(tmp_path / "second.reef")))
     rig.at(13.2, lambda: rollback(rig.config.state_folder))
     rig.at(14.2, lambda: rollback(rig.config.state_folder))
     rig.run(16)
     assert models_heard(heard, 5) == ["general", "first", "second", "first", "general"]
+
+
+def test_a_bundle_is_fed_the_inputs_that_it_declares(rig, heard, tmp_path):
+    """Its graph says that pH and temperature, in that order, return to their values of five hours ago."""
+
+    class Return(torch.nn.Module):
+        def forward(self, rows):
+            oldest = rows[:, 2:4].view(-1, 1, 1, 2).expand(-1, 1, 24, 2)  # after the two spreads
+            return torch.cat([oldest, torch.ones_like(oldest), torch.ones_like(oldest)], dim=1)
+
+    inputs = Inputs(("ph", "temperature"), 6, {"ph": 0.03, "temperature": 0.1}, ("spread", "scaled_change"))
+    parts = {
+        bundle.NETWORK: _export(FittedModel(Return()), {"rows": torch.zeros(1, inputs.row_size)}),
+        bundle.SCENARIOS: _npy(np.zeros((5, 24, 2), np.float32)),
+        bundle.EXAMPLE_WINDOWS: _npy(np.full((1, 6, 2), 8.0)),
+        bundle.EXAMPLE_HOURS: _npy(np.zeros(1)),
+        bundle.EXAMPLE_OUTPUTS: _npy(np.array([[8, 8], [0.03, 0.1], [0.03, 0.1]])[:, None, None].repeat(24, axis=2)),
+    }
+    rig.install(variant(tmp_path / "short.reef", parts, inputs=inputs, format=2))
+    rig.run(12)
+    assert models_heard(heard, 1) == ["short"]
+    found = {name: each["value"][-1] for name, each in heard.of("forecast")[0]["variables"].items()}
+    assert found == pytest.approx({"temperature": rig.values[6, TEMPERATURE], "ph": rig.values[6, PH]}, abs=1e-3)
 
 
 def test_install_names_what_is_missing_or_unlike_the_training_data(rig, tmp_path):
@@ -55,11 +81,12 @@ def appended(path, name, data):
 BAD = {
     "not a usable model bundle": lambda path: path.write_bytes(GENERAL.read_bytes()[:9000]),
     "unsafe path": lambda path: appended(path, "../evil.so", b""),
-    "checksum of paths.npy": lambda path: appended(path, bundle.PATHS, b"other"),
+    "checksum of paths.npy": lambda path: appended(path, bundle.SCENARIOS, b"other"),
     "unpacks to more": lambda path: appended(path, "big.npy", bytes(9 << 20)),
-    "upgrade reefcast": lambda path: variant(path, format=2),
+    "upgrade reefcast": lambda path: variant(path, format=3),
+    "needs wind, 168 hours": lambda path: variant(path, format=2, inputs=Inputs(("wind",), 168, {"wind": 1}, ())),
     "no forest built for": lambda path: variant(path, forest_outputs=32),
-    "no usable paths.npy": lambda path: variant(path, {bundle.PATHS: _npy(np.zeros((0, 24, 7), np.float32))}),
+    "no usable paths.npy": lambda path: variant(path, {bundle.SCENARIOS: _npy(np.zeros((0, 24, 7), np.float32))}),
     "failed its self-test": lambda path: variant(path, {bundle.EXAMPLE_HOURS: _npy(np.zeros(6))}),
 }
 
@@ -67,11 +94,11 @@ BAD = {
 @pytest.mark.filterwarnings("ignore:Duplicate name")
 @pytest.mark.parametrize("cause", BAD)
 def test_a_bad_bundle_never_replaces_the_working_one(rig, tmp_path, cause, monkeypatch):
-    monkeypatch.setattr(bundle, "_MOST_BYTES", 8 << 20)
-    install(rig.config, variant(tmp_path / "good.reef"))
+    monkeypatch.setattr(bundle, "_MAX_BYTES", 8 << 20)
+    rig.install(variant(tmp_path / "good.reef"))
     BAD[cause](tmp_path / "bad.reef")
     with pytest.raises(UserError, match=cause):
-        install(rig.config, tmp_path / "bad.reef")
+        rig.install(tmp_path / "bad.reef")
     assert [path.read_bytes() for path in rig.config.state_folder.iterdir()] == [(tmp_path / "good.reef").read_bytes()]
 
 
@@ -87,7 +114,7 @@ def test_a_site_bundle_that_rots_falls_back_to_the_general_model(rig, heard):
     ("fate", "code"),
     [("crashed (status -4)", "os.kill(os.getpid(), signal.SIGILL)"), ("hung", "signal.pause()")],
 )
-def test_field_report_18_a_runtime_that_dies_on_import_costs_no_reading(rig, heard, tmp_path, monkeypatch, fate, code):
+def test_a_runtime_that_dies_on_import_costs_no_reading(rig, heard, tmp_path, monkeypatch, fate, code):
     (tmp_path / "onnxruntime.py").write_text(
         f"import os, resource, signal\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n{code}\n"
     )

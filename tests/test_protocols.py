@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reefcast.core.flags import Reason
 from reefcast.errors import InstrumentError
-from reefcast.quality.checks import Reason
 from reefcast.sensors import aqua_troll, exo, ezo, line, nmea, registers, rtu, sdi12
 from reefcast.sensors.port import take_line
 
-READ_SLOT_0, SLOT_0 = bytes.fromhex("01 03 01 80 00 02 C4 1F"), bytes.fromhex("01 03 04 CC CD 41 AA E4 B3")
+READ_SLOT_0 = bytes.fromhex("01 03 01 80 00 02 C4 1F")
+SLOT_0 = bytes.fromhex("01 03 04 CC CD 41 AA E4 B3")
 
 
 @pytest.mark.parametrize(
@@ -35,13 +36,13 @@ def test_sdi12_captured_exchanges():
     assert sdi12.parse_identity(b"113IN-SITU LT500 306 0000525528", b"1") == "13IN-SITU LT500 306 0000525528"
 
 
-def test_field_report_3_a_crc_may_end_in_del():
+def test_a_crc_may_end_in_del():
     assert sdi12.parse_page(b"0+21.20+8.01Ap\x7f", b"0", crc=True) == [21.2, 8.01]
     assert sdi12.parse_page(b"0+21.20+8.01Ap", b"0", crc=True) is None
 
 
 @pytest.mark.parametrize("page", [b"8+0.001+1.699", b"+0.001", b"9+1.2.3", b"9+1234567890", b"9+", b"9+1e5", b"91.5+2"])
-def test_field_report_4_a_cut_or_malformed_page_is_no_data(page):
+def test_a_cut_or_malformed_page_is_no_data(page):
     assert sdi12.parse_page(page, b"9", crc=False) is None
 
 
@@ -55,7 +56,7 @@ def test_field_report_4_a_cut_or_malformed_page_is_no_data(page):
         (b"0.00,0( &", 2, None),
     ],
 )
-def test_field_report_5_ezo_replies(reply, count, values):
+def test_ezo_replies(reply, count, values):
     assert ezo.parse_reading(reply, count) == values
     assert ezo.parse_outputs(b"?,O,%,mg") == ezo.parse_outputs(b"?O,mg,%") == {"%", "MG"}
 
@@ -83,7 +84,7 @@ def test_sdi12_takes_nine_digits():
     assert sdi12.parse_page(b"0+50.7630041-001.539920", b"0", crc=False) == [50.7630041, -1.53992]
 
 
-def test_field_report_7_an_echo_is_no_reply():
+def test_an_echo_is_no_reply():
     stream = READ_SLOT_0 + SLOT_0
     assert [rtu.parse_reply(stream[:n], READ_SLOT_0, True) for n in range(len(stream) + 1)] == [None] * len(stream) + [
         [0xCCCD, 0x41AA]
@@ -172,7 +173,8 @@ def test_lost_bytes_never_slide_a_value_into_another_column(numbers, data):
 
 @given(st.lists(st.binary(min_size=1, max_size=9), max_size=30))
 def test_lines_do_not_depend_on_how_bytes_arrive(pieces):
-    buffer, lines = bytearray(), []
+    buffer = bytearray()
+    lines = []
     for piece in [*pieces, b"\rtail\r\n"]:
         buffer += piece
         while found := take_line(buffer):

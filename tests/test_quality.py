@@ -7,25 +7,48 @@ from hypothesis import strategies as st
 from ioos_qc import qartod
 from support import SHARED, START, needs_shared
 
+from reefcast.core.flags import Reason, flags_of
+from reefcast.core.reading import Reading, Stamp
+from reefcast.core.seawater import oxygen_solubility_mgl, practical_salinity, salinity_from_specific
+from reefcast.core.series import ReadingSeries
+from reefcast.core.variables import (
+    CHECKS,
+    DO_MGL,
+    DO_PERCENT,
+    FORECAST_VARIABLES,
+    PH,
+    SALINITY,
+    TEMPERATURE,
+    TIDE,
+    VARIABLE_COUNT,
+    VARIABLES,
+)
 from reefcast.quality.assess import assess
-from reefcast.quality.checks import FLAT_S, LIMITS, Reason, check, flags_of
+from reefcast.quality.checks import FLAT_S, check
 from reefcast.quality.hourly import hourly_values, hours_near
-from reefcast.quality.ring import Ring, cell_of
-from reefcast.reading import Reading, Stamp
-from reefcast.seawater import oxygen_solubility_mgl, practical_salinity, salinity_from_specific
+from reefcast.quality.layout import Layout
+from reefcast.quality.recent import RecentReadings
 from reefcast.sensors.bus import Sample
+from reefcast.sensors.calibration import measurements_in
 from reefcast.sensors.driver import Raw
-from reefcast.sensors.settings import Channel, Line
+from reefcast.sensors.line import Line
+from reefcast.sensors.settings import Channel
 from reefcast.simulator.estuary import estuary
-from reefcast.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE, TIDE, VARIABLES
+from reefcast_trainer.files.record import Record
 
 nan = np.nan
 
 
+def check_table(times_s, values):
+    """The reasons (reading, variable) of values (reading, variable)."""
+    reasons = check(ReadingSeries(times_s, dict(zip(FORECAST_VARIABLES, values.T))))
+    return np.column_stack([reasons[name] for name in FORECAST_VARIABLES])
+
+
 def checked(variable, series, times_h=None):
-    values = np.full((len(series), 7), nan)
+    values = np.full((len(series), VARIABLE_COUNT), nan)
     values[:, variable] = series
-    reasons = check(3600.0 * np.array(times_h or range(len(series))), values)
+    reasons = check_table(3600.0 * np.array(times_h or range(len(series))), values)
     return flags_of(values, reasons)[:, variable].tolist(), reasons[:, variable]
 
 
@@ -39,25 +62,25 @@ def test_oxygen_solubility_agrees_with_gsw():
 
 def test_salinity_agrees_with_gsw():
     conductivity, temperature = np.meshgrid(np.linspace(0.1, 60, 80), np.linspace(0, 35, 8))
-    expected, found = (
-        gsw.SP_from_C(conductivity, temperature, 0),
-        practical_salinity(conductivity, temperature),
-    )
+    expected = gsw.SP_from_C(conductivity, temperature, 0)
+    found = practical_salinity(conductivity, temperature)
     np.testing.assert_allclose(found[expected > 2], expected[expected > 2], atol=1e-6)
     np.testing.assert_allclose(found, expected, atol=0.02)
     assert salinity_from_specific(53.087, nan) == pytest.approx(35, abs=0.03)
 
 
-@pytest.mark.parametrize("variable", [0, 1, 4, 5, 6])
+@pytest.mark.parametrize("variable", [TEMPERATURE, SALINITY, DO_PERCENT, DO_MGL, PH])
 def test_flags_agree_with_ioos_qc(variable):
-    limits, rng = LIMITS[variable], np.random.default_rng(variable)
+    limits = CHECKS[FORECAST_VARIABLES[variable]]
+    possible = VARIABLES[FORECAST_VARIABLES[variable]].possible
+    rng = np.random.default_rng(variable)
     times = np.arange(400) * 3600
-    wild = rng.uniform(limits.fail[0] - 3, limits.fail[1] + 3, 400)
+    wild = rng.uniform(possible[0] - 3, possible[1] + 3, 400)
     reasons = checked(variable, wild)[1]
     ours = np.select([reasons & Reason.GROSS_RANGE > 0, reasons & Reason.UNUSUAL > 0], [4, 3], 1)
-    assert ours.tolist() == qartod.gross_range_test(wild, limits.fail, limits.suspect).tolist()
+    assert ours.tolist() == qartod.gross_range_test(wild, possible, limits.usual).tolist()
 
-    series = rng.uniform(*limits.suspect, 400)
+    series = rng.uniform(*limits.usual, 400)
     series[100:120], series[200:206] = series[100], series[200]
     reasons = checked(variable, series)[1]
     rate = qartod.rate_of_change_test(series, times, limits.per_hour / 3600)
@@ -82,7 +105,11 @@ def test_sudden_zero_oxygen_fails_until_it_moves_but_real_anoxia_passes():
 def test_a_sonde_in_air_fails_but_a_freshet_does_not():
     values = estuary(START + np.arange(12), 0)
     values[5:8, [SALINITY, TIDE, DO_PERCENT, DO_MGL]] = 0.01, 0, 100, 8
-    assert (flags_of(values, check(3600.0 * np.arange(12), values)) == 4).all(axis=1).nonzero()[0].tolist() == [5, 6, 7]
+    assert (flags_of(values, check_table(3600.0 * np.arange(12), values)) == 4).all(axis=1).nonzero()[0].tolist() == [
+        5,
+        6,
+        7,
+    ]
     assert 4 not in checked(SALINITY, [20, 14, 8, 3, 0.5, 0.1] + [0] * 30)[0]
 
 
@@ -100,74 +127,81 @@ def test_a_sonde_in_air_fails_but_a_freshet_does_not():
     ],
 )
 def test_dryness_needs_more_than_salinity(before, after, dry):
-    values = np.full((3, 7), nan)
+    values = np.full((3, VARIABLE_COUNT), nan)
     values[:, [SALINITY, TIDE, DO_PERCENT]] = before, after, after
-    assert (check(3600.0 * np.arange(3), values)[:, SALINITY] & Reason.OUT_OF_WATER > 0).tolist() == [False, dry, dry]
+    assert (check_table(3600.0 * np.arange(3), values)[:, SALINITY] & Reason.OUT_OF_WATER > 0).tolist() == [
+        False,
+        dry,
+        dry,
+    ]
 
 
 @needs_shared
 @pytest.mark.parametrize("site", ["welhtwq", "lksbawq"])
 def test_real_fresh_water_is_not_taken_for_air(site):
     table = pd.read_csv(SHARED / f"data/sites/water/{site}.csv.gz", parse_dates=["time"])
-    reasons = check(
-        (table.time - table.time[0]).dt.total_seconds().to_numpy(), table.reindex(columns=VARIABLES).to_numpy()
+    reasons = check_table(
+        (table.time - table.time[0]).dt.total_seconds().to_numpy(), table.reindex(columns=FORECAST_VARIABLES).to_numpy()
     )
     assert (table.salinity < 0.5).mean() > 0.5 and (reasons[:, SALINITY] & Reason.OUT_OF_WATER > 0).mean() < 0.01
 
 
 def test_only_a_wholly_frozen_instrument_fails():
     values = estuary(START + np.arange(20), 0)
-    values[5:, 6] = 8.0
-    assert flags_of(values, check(3600.0 * np.arange(20), values))[-1].tolist() == [1, 1, 1, 1, 1, 1, 3]
+    values[5:, PH] = 8.0
+    assert flags_of(values, check_table(3600.0 * np.arange(20), values))[-1].tolist() == [1, 1, 1, 1, 1, 1, 3]
     values[5:] = values[5]
-    assert (flags_of(values, check(3600.0 * np.arange(20), values))[-1] == 4).all()
+    assert (flags_of(values, check_table(3600.0 * np.arange(20), values))[-1] == 4).all()
 
 
 def test_disagreeing_oxygen_units_are_suspect():
-    reasons = check(np.zeros(1), np.array([[20, 35, nan, nan, 100, 9.09, nan]]))
+    reasons = check_table(np.zeros(1), np.array([[20, 35, nan, nan, 100, 9.09, nan]]))
     assert (reasons[0] & Reason.OXYGEN_MISMATCH > 0).nonzero()[0].tolist() == [4, 5]
 
 
-def test_field_report_16_gaps_confuse_no_check():
+def test_gaps_confuse_no_check():
     assert checked(SALINITY, [32.80, nan, nan, nan, 32.77, 32.67, 32.67])[0] == [2, 9, 9, 9, 2, 1, 1]
     assert checked(SALINITY, [30] + [nan] * 5 + [30] + [nan] * 5)[0] == [2, 9, 9, 9, 9, 9, 2, 9, 9, 9, 9, 9]
 
 
 @pytest.mark.filterwarnings("error")
-def test_field_report_17_repeated_and_disordered_times():
+def test_repeated_and_disordered_times():
     assert checked(TEMPERATURE, [20, 20.1, 20.2], times_h=[1, 1, 2])[0] == [2, 1, 1]
-    assert (
-        through_the_buoy([(3600, {"temperature": 20}), (3600, {"temperature": 21}), (3540, {"temperature": 22})])[
-            1
-        ].window(1)[0][-1, 0]
-        == 20
-    )
+    samples = [(3600, {"temperature": 20}), (3600, {"temperature": 21}), (3540, {"temperature": 22})]
+    _, recent = through_the_buoy(samples)
+    window, _ = recent.window(1)
+    assert window.values[-1, TEMPERATURE] == 20
 
 
 def through_the_buoy(samples, columns=None, **settings):
     instrument = Line(port="x", columns=columns or list(samples[0][1]), **settings)
-    ring, results = Ring(), []
+    layout = Layout({"sonde": instrument.layout()})
+    recent = RecentReadings()
+    results = []
     for utc_s, raw in samples:
         sample = Sample(instrument, {name: Raw(value) for name, value in raw.items()})
-        results.append(assess(sample, utc_s, ring, {c.name for c in instrument.channels}, False))
-        ring.add(Reading("id", Stamp("b", utc_s, utc_s, True), "sonde", results[-1]))
-    return results, ring
+        results.append(assess(layout, "sonde", measurements_in(sample, False), utc_s, recent))
+        recent.add(Reading("id", Stamp("b", utc_s, utc_s, True), "sonde", results[-1]))
+    return results, recent
 
 
-@given(st.integers(0, 10**6))
-def test_the_buoy_and_the_trainer_flag_alike_and_causally(seed):
+@given(st.integers(0, 10**6), st.sampled_from([900, 3600]), st.sampled_from(["", "do_mgl", "do_percent"]))
+def test_the_buoy_and_the_trainer_derive_and_flag_alike_and_causally(seed, period_s, lacking):
     rng = np.random.default_rng(seed)
-    values, times = (
-        estuary(START + np.arange(40), 0),
-        3600.0 * np.cumsum(rng.choice([1, 1, 1, 1, 1, 2, 4, 11], 40)),
-    )
+    values = estuary(START + np.arange(40), 0)
+    times = float(period_s) * np.cumsum(rng.choice([1, 1, 1, 1, 1, 2, 4, 11], 40))
     values[rng.random(values.shape) < 0.1] = nan
     values += 30 * (rng.random(values.shape) < 0.03)
     for variable in (SALINITY, DO_MGL):
         values[rng.integers(30) :][: rng.integers(20), variable] = 0
     values[rng.integers(30) :][: rng.integers(9), [SALINITY, TIDE, DO_PERCENT, DO_MGL]] = 0.1, 0, 100, 8
-    streamed = through_the_buoy([(t, dict(zip(VARIABLES, row))) for t, row in zip(times, values)], fixed_to_bed=True)[0]
-    assert [[cell_of(each[name]).reasons for name in VARIABLES] for each in streamed] == check(times, values).tolist()
+    columns = {name: column for name, column in zip(FORECAST_VARIABLES, values.T) if name != lacking}
+    samples = [(utc_s, dict(zip(columns, row))) for utc_s, *row in zip(times, *columns.values())]
+    streamed, _ = through_the_buoy(samples, fixed_to_bed=True)
+    whole = Record(ReadingSeries(times, columns), {}).cleaned().readings
+    for name in FORECAST_VARIABLES:
+        assert [each[name].reasons for each in streamed] == whole.reasons[name].tolist()
+        np.testing.assert_allclose(np.array([each[name].value for each in streamed], float), whole.values[name])
 
 
 def test_units_calibration_and_derivation():
@@ -199,7 +233,7 @@ def test_units_calibration_and_derivation():
 def test_the_hourly_value_is_the_nearest_good_reading_and_a_tie_goes_to_the_earlier(readings):
     times = 600.0 * np.array(sorted(readings))[:, 0]
     values = np.where(np.array(sorted(readings))[:, 1], times, nan)
-    for hour, found in enumerate(hourly_values(times, values[:, None], np.arange(12))[:, 0]):
+    for hour, found in enumerate(hourly_values(ReadingSeries(times, {"ph": values}), np.arange(12))[:, PH]):
         near = [t for t in values if abs(t - 3600 * hour) <= 1800]
         assert (
             (found == min(near, key=lambda t: (abs(t - 3600 * hour), t)) and hour in hours_near(times))

@@ -26,10 +26,13 @@ def synthetic(timed):
 
 
 def test_metrics_match_values_worked_by_hand():
-    actual, predicted = np.array([20.0, 25, 25, 50]), np.array([22.0, 24, 25, 45])
+    actual = np.array([20.0, 25, 25, 50])
+    predicted = np.array([22.0, 24, 25, 45])
     assert metrics.mae(predicted - actual) == 2 and metrics.rmse(predicted - actual) == math.sqrt(30 / 4)
     assert metrics.rmspe(actual, predicted) == pytest.approx(math.sqrt((0.01 + 0.0016 + 0.01) / 4))
-    p, q = np.full(30, 0.5), np.full(30, 0.5)  # bins one degree wide, from 20
+    # bins one degree wide, from 20
+    p = np.full(30, 0.5)
+    q = np.full(30, 0.5)
     p[[0, 5, 29]] += 1, 2, 1
     q[[2, 4, 5, 25]] += 1
     assert metrics.kl_divergence(actual, predicted) == pytest.approx(scipy.stats.entropy(p, q))
@@ -66,10 +69,8 @@ def test_the_four_nearest_coarse_cells_of_the_same_day():
     cells = [
         (day * 86400, lat, lon, 100 * day + 10 * lat + lon) for day in (0, 1) for lat in range(3) for lon in range(3)
     ]
-    coarse, point = (
-        pd.DataFrame(cells, columns=["time", "Latitude", "Longitude", "gcm"]),
-        pd.DataFrame({"time": [129600], "lat": 0.1, "lon": 1.7}),
-    )
+    coarse = pd.DataFrame(cells, columns=["time", "Latitude", "Longitude", "gcm"])
+    point = pd.DataFrame({"time": [129600], "lat": 0.1, "lon": 1.7})
     found = neighbour_columns(point, coarse, "gcm").iloc[0]
     assert found.filter(like="coarse").tolist() == [102, 101, 112, 111] and (
         found["lat.n3"],

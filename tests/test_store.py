@@ -2,17 +2,18 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import Subscriber, eventually, free_port, no_room
 
-from reefcast.config import Mqtt
+from reefcast.core.reading import Reading, Stamp, Value, new_id
 from reefcast.daemon.loop import Daemon
 from reefcast.errors import UserError
-from reefcast.messages import Value, new_id
-from reefcast.reading import Reading, Stamp
+from reefcast.messages import Observation
+from reefcast.mqtt_settings import Mqtt
 from reefcast.store import queries, rescue, schema
 from reefcast.store.store import Outgoing, Store
 
@@ -22,7 +23,7 @@ def reading(number):
 
 
 def keep(store, number, *messages):
-    store.commit(reading(number), [Outgoing.of(reading(number).observation("b", number)), *messages])
+    store.commit(reading(number), [Outgoing.of(Observation.of(reading(number), "b", number)), *messages])
 
 
 def filled(folder, count):
@@ -34,7 +35,7 @@ def filled(folder, count):
 
 
 def stored(folder):
-    with queries.beside_daemon(folder) as database:
+    with queries.open_read_only(folder) as database:
         return [each.id for each in queries.readings(database)]
 
 
@@ -48,7 +49,7 @@ def test_a_reading_and_its_message_commit_together_and_fully_synchronously(tmp_p
     assert stored(tmp_path) == ["r1"] and store.backlog() == 1
 
 
-def test_field_report_12_superseded_forecasts_go_first_and_every_drop_is_counted(tmp_path):
+def test_superseded_forecasts_go_first_and_every_drop_is_counted(tmp_path):
     store = Store(tmp_path, "b", 400_000)
     for number in range(150):
         keep(store, number, Outgoing(new_id(), "reefcast/b/forecast", b"%9000d" % number))
@@ -78,7 +79,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
-def test_field_report_14_a_damaged_file_is_set_aside_and_measuring_goes_on(tmp_path, kind):
+def test_a_damaged_file_is_set_aside_and_measuring_goes_on(tmp_path, kind):
     spoil, least_saved = DAMAGE[kind]
     path = filled(tmp_path, 400)
     path.write_bytes(damaged := spoil(path.read_bytes()))
@@ -86,14 +87,15 @@ def test_field_report_14_a_damaged_file_is_set_aside_and_measuring_goes_on(tmp_p
     store.commit(reading(400))
     assert stored(tmp_path)[-1] == "r400" and len(stored(tmp_path)) > least_saved
     assert store.drops["damaged_databases"] == 1 and store.drops["lost_readings"] == 401 - len(stored(tmp_path))
-    assert store.backlog() >= least_saved
+    assert store.backlog() >= least_saved and store.drops["lost_messages"] == 400 - store.backlog()
     assert [aside.read_bytes() for aside in tmp_path.glob("damaged-*.db")] == [damaged]
 
 
 @given(st.integers(0, 10**6))
 @settings(max_examples=8)
 def test_the_rescue_reads_the_rows_that_sqlite_does(tmp_path_factory, seed):
-    folder, rng = tmp_path_factory.mktemp("store"), random.Random(seed)
+    folder = tmp_path_factory.mktemp("store")
+    rng = random.Random(seed)
     store = Store(folder, "b", 1 << 30)
     for number in range(rng.randrange(1, 200)):
         keep(store, number, Outgoing(new_id(), "t", b'"%b"' % (b"x" * rng.randrange(9000))))
@@ -102,6 +104,22 @@ def test_the_rescue_reads_the_rows_that_sqlite_does(tmp_path_factory, seed):
         rescue.salvage(folder / "reefcast.db", rescued)
         for query in ("SELECT * FROM readings", "SELECT id, topic, newest, payload FROM outbox", "SELECT * FROM state"):
             assert rescued.execute(query).fetchall() == store.database.read(lambda disk: disk.execute(query).fetchall())  # noqa: B023
+
+
+def test_a_rescue_that_has_no_room_is_made_once_there_is(tmp_path, monkeypatch):
+    path = filled(tmp_path, 50)
+    path.write_bytes(bytes(100) + path.read_bytes()[100:])
+    with monkeypatch.context() as nearly_full:
+        nearly_full.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=path.stat().st_size))
+        store = Store(tmp_path, "b", 1 << 30)
+        keep(store, 50)
+        assert stored(tmp_path) == ["r50"] and store.drops["lost_readings"] == store.drops["lost_messages"] == 50
+        store.database.close()
+    store = Store(tmp_path, "b", 1 << 30)
+    newest = store.database.read(lambda disk: next(queries.readings(disk, order="sequence DESC")))
+    assert len(stored(tmp_path)) == store.backlog() == 51 and newest.id == "r50"
+    assert [b"r50" in message.payload for message in store.waiting(0, [])] == [True]  # the one to retain
+    assert store.drops == {"damaged_databases": 1}
 
 
 def test_readings_lost_with_a_damaged_log_are_counted_once(tmp_path):
@@ -149,7 +167,7 @@ def test_a_backlog_that_was_on_disk_is_delivered_while_the_disk_is_full(rig, hea
 
 
 @pytest.mark.parametrize("hours_before", [0, 3])
-def test_field_report_14_on_a_full_disk_readings_are_delivered_and_saved_later(rig, heard, hours_before):
+def test_on_a_full_disk_readings_are_delivered_and_saved_later(rig, heard, hours_before):
     def delivered():
         return {observation["reading_id"] for observation in heard.of("observation")}
 

@@ -8,22 +8,22 @@ import pandas as pd
 import pytest
 from support import START, eventually, reefcast
 
+from reefcast.core.series import HourlySeries
+from reefcast.core.variables import FORECAST_VARIABLES, PH, by_variable, present
 from reefcast.errors import UserError
 from reefcast.forecast.bundle import Bundle
 from reefcast.forecast.installed import GENERAL, MODELS
 from reefcast.forecast.model import Model
 from reefcast.plain_csv import write_plain_csv
 from reefcast.simulator.estuary import POSITION, estuary
-from reefcast.variables import PH, VARIABLES, present
-from reefcast_trainer.files.record import Record
-from reefcast_trainer.fit.fitted import errors_of
-from reefcast_trainer.fit.recipe import load_recipe
 from reefcast_trainer.fit.training import train_site
-from reefcast_trainer.fit.windows import split, windows_of
+from reefcast_trainer.models.fitted import errors_of
+from reefcast_trainer.models.recipe import load_recipe
 from reefcast_trainer.synthetic import synthetic_record
+from reefcast_trainer.windows import split, windows_of
 
 LATER = START + np.arange(1500)
-UNSEEN = windows_of(Record(LATER, estuary(LATER, seed=5), {}), POSITION)[48:-24:5]
+UNSEEN = windows_of(HourlySeries(LATER, estuary(LATER, seed=5)), POSITION)[48:-24:5]
 
 
 def errors(bundle, past=None):
@@ -35,7 +35,7 @@ def errors(bundle, past=None):
 
 def test_no_window_crosses_a_split():
     hours = np.arange(1000)
-    parts = split(Record(hours, np.tile(hours[:, None], 7).astype(float), {}), None, 0.7, 0.8)
+    parts = split(HourlySeries(hours, np.tile(hours[:, None], 7).astype(float)), None, 0.7, 0.8)
     spans = [(np.nanmin(part.past()), np.nanmax(part.future())) for part in parts]
     assert spans == [(0, 699), (700, 799), (800, 999)]
 
@@ -59,7 +59,8 @@ def test_a_bad_recipe_names_its_key(tmp_path):
 
 @pytest.mark.slow
 def test_the_bundle_is_whole_and_holds_no_pickle(site_bundle):
-    manifest, names = Bundle(site_bundle).manifest, zipfile.ZipFile(site_bundle).namelist()
+    manifest = Bundle(site_bundle).manifest
+    names = zipfile.ZipFile(site_bundle).namelist()
     assert (
         {"linux-aarch64/forest.so", "network.onnx", "c/trees0.c", "c/gather.c"}
         <= set(names)
@@ -67,7 +68,7 @@ def test_the_bundle_is_whole_and_holds_no_pickle(site_bundle):
     )
     assert {name.rsplit(".")[-1] for name in names} == {"json", "so", "onnx", "npy", "c"}
     assert (
-        list(manifest.variables) == list(VARIABLES)
+        list(manifest.variables) == list(FORECAST_VARIABLES)
         and manifest.position == POSITION
         and site_bundle.stat().st_size < 5e6
     )
@@ -103,7 +104,7 @@ def test_the_demo_delivers_what_hindcast_says(site_bundle, broker, heard, tmp_pa
     water = estuary(LATER[:90], seed=5)
     water[30:32, 1] = water[50:60, 3] = water[70:72] = np.nan
     water[40, 0] = 44
-    write_plain_csv(tmp_path / "later.csv", LATER[:90], water)
+    write_plain_csv(tmp_path / "later.csv", HourlySeries(LATER[:90], water))
     reefcast(
         "demo",
         "--data",
@@ -134,9 +135,9 @@ def test_an_edited_paper_recipe_runs_in_the_daemon(tmp_path, rig, heard):
         (MODELS / "paper.toml").read_text().replace("trees = 150", "trees = 4").replace("steps = 1500", "steps = 150")
     )
     (tmp_path / "small.toml").write_text(recipe)
-    hours, values, _ = synthetic_record(days=60)
+    hours, values = synthetic_record(days=60)
     values[:, [1, 4]] = np.nan
-    write_plain_csv(tmp_path / "site.csv", hours, values)
+    write_plain_csv(tmp_path / "site.csv", HourlySeries(hours, values))
     reefcast("train", tmp_path / "site.csv", "--recipe", tmp_path / "small.toml", "--out", tmp_path / "paper.reef")
     manifest = Bundle(tmp_path / "paper.reef").manifest
     assert manifest.forest_outputs == 24 * 5 and any(v.weights["gru"] for v in manifest.variables.values())
@@ -144,7 +145,7 @@ def test_an_edited_paper_recipe_runs_in_the_daemon(tmp_path, rig, heard):
     rig.run(13)
     forecast = eventually(lambda: heard.of("forecast"))[-1]
     assert forecast["model"] == manifest.label and list(forecast["variables"]) == [
-        VARIABLES[i] for i in present(values)
+        FORECAST_VARIABLES[i] for i in present(values)
     ]
     assert "salinity is measured here but was not in the training data" in heard.of("health")[-1]["model_warnings"]
 
@@ -152,14 +153,14 @@ def test_an_edited_paper_recipe_runs_in_the_daemon(tmp_path, rig, heard):
 @pytest.mark.slow
 def test_the_benchmark_scores_sites_on_identical_windows(tmp_path, monkeypatch):
     from reefcast import cli
-    from reefcast_trainer.evaluate import benchmark
-    from reefcast_trainer.evaluate.contest import Sizes
+    from reefcast_trainer.commands import benchmark
+    from reefcast_trainer.evaluate.benchmark_data import Sizes
 
     for seed, site in enumerate(("north", "=south")):
         (tmp_path / site).mkdir()
-        hours, values, _ = synthetic_record(days=70, seed=seed)
+        hours, values = synthetic_record(days=70, seed=seed)
         values[:, 2] *= np.nan if seed else 1
-        write_plain_csv(tmp_path / site / "a.csv", hours, values + 10 * seed * np.eye(7)[3])
+        write_plain_csv(tmp_path / site / "a.csv", HourlySeries(hours, values + by_variable(tide=10 * seed)))
     monkeypatch.setattr(benchmark, "QUICK", Sizes((1, 24), (600, 100, 12), 0.04, 20))
     monkeypatch.setattr(
         "sys.argv",

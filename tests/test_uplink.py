@@ -9,10 +9,10 @@ import pytest
 import trustme
 from support import REEFCAST, ROOT, Mosquitto, Subscriber, config_text, eventually, free_port, process, tool
 
-from reefcast.config import Mqtt
-from reefcast.messages import new_id
+from reefcast.core.reading import new_id
+from reefcast.mqtt_settings import Mqtt
 from reefcast.store.store import Outgoing, Store
-from reefcast.uplink.courier import Courier
+from reefcast.uplink.publisher import MqttPublisher
 
 
 @pytest.fixture
@@ -26,12 +26,12 @@ def queue(store, kind, *numbers):
 
 @contextmanager
 def delivering(store, mqtt, **changes):
-    courier = Courier(msgspec.structs.replace(mqtt, **changes), "buoy1", store)
-    courier.start()
+    publisher = MqttPublisher(msgspec.structs.replace(mqtt, **changes), "buoy1", store)
+    publisher.start()
     try:
-        yield courier
+        yield publisher
     finally:
-        courier.stop()
+        publisher.stop()
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
@@ -51,34 +51,34 @@ def test_after_an_outage_the_newest_goes_first_and_stays_retained(store, broker,
         ]
 
 
-def test_field_report_11_a_refused_message_is_kept_and_blocks_no_other(store, tmp_path):
+def test_a_refused_message_is_kept_and_blocks_no_other(store, tmp_path):
     (tmp_path / "acl").write_text("topic readwrite reefcast/+/observation\ntopic write reefcast/+/status\n")
     queue(store, "alert", *range(40))
     queue(store, "observation", *range(40))
     with (
         Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {tmp_path}/acl") as broker,
-        delivering(store, broker.mqtt) as courier,
+        delivering(store, broker.mqtt) as publisher,
     ):
         eventually(lambda: store.backlog() == 40)
-        assert "refused reefcast/buoy1/alert (Not authorized)" in courier.error
+        assert "refused reefcast/buoy1/alert (Not authorized)" in publisher.error
         assert {message.topic for message in store.waiting(99, [])} == {"reefcast/buoy1/alert"}
 
 
 def test_a_connection_that_dies_silently_is_noticed(store, broker):
-    with delivering(store, broker.mqtt, keepalive_s=1) as courier:
+    with delivering(store, broker.mqtt, keepalive_s=1) as publisher:
         queue(store, "observation", 1)
         eventually(lambda: not store.backlog())
         broker.process.send_signal(signal.SIGSTOP)
         try:
             queue(store, "observation", 2)
-            eventually(lambda: courier.error)
+            eventually(lambda: publisher.error)
             assert store.backlog() == 1
         finally:
             broker.process.send_signal(signal.SIGCONT)
-        eventually(lambda: not store.backlog() and not courier.error)
+        eventually(lambda: not store.backlog() and not publisher.error)
 
 
-def test_field_report_13_sigterm_does_not_wait_for_a_broker_that_never_answers(rig):
+def test_sigterm_does_not_wait_for_a_broker_that_never_answers(rig):
     with socket.create_server(("127.0.0.1", 0)) as server, rig.sonde:
         rig.set(mqtt=Mqtt(host="127.0.0.1", port=server.getsockname()[1]))
         rig.config_file.write_text(config_text(rig.config))
@@ -102,7 +102,7 @@ def certify(authority, folder, name, **validity):
     authority.cert_pem.write_to_path(folder / "ca.crt")
 
 
-def test_field_report_9_a_certificate_from_tomorrow_blames_the_clock_and_mends_itself(store, tmp_path):
+def test_a_certificate_from_tomorrow_blames_the_clock_and_mends_itself(store, tmp_path):
     authority = trustme.CA()
     certify(authority, tmp_path, "buoy")
     certify(authority, tmp_path, "broker", not_before=datetime.now(UTC) + timedelta(days=1))
@@ -115,15 +115,15 @@ def test_field_report_9_a_certificate_from_tomorrow_blames_the_clock_and_mends_i
         tmp_path
     )
     queue(store, "observation", *range(50))
-    with delivering(store, mqtt) as courier:
+    with delivering(store, mqtt) as publisher:
         with broker:
-            eventually(lambda: "certificate is not yet valid; check the clock" in (courier.error or ""))
+            eventually(lambda: "certificate is not yet valid; check the clock" in (publisher.error or ""))
             assert store.backlog() == 50
         certify(authority, tmp_path, "broker")
         with broker:
             eventually(lambda: not store.backlog())
-    with broker, delivering(store, mqtt, ca_file=None) as courier:
-        eventually(lambda: "check `ca_file`" in (courier.error or ""))
+    with broker, delivering(store, mqtt, ca_file=None) as publisher:
+        eventually(lambda: "check `ca_file`" in (publisher.error or ""))
 
 
 def test_the_example_broker_keeps_a_buoy_to_its_own_topics(store, tmp_path, monkeypatch, caplog):
@@ -133,7 +133,8 @@ def test_the_example_broker_keeps_a_buoy_to_its_own_topics(store, tmp_path, monk
     for user in ("buoy1", "watch"):
         subprocess.run([tool("mosquitto_passwd"), "-b", tmp_path / "reefcast.passwd", user, "s3cret"], check=True)
     (tmp_path / "reefcast.acl").write_text((ROOT / "deploy/mosquitto/reefcast.acl").read_text())
-    plain, secure = free_port(), free_port()
+    plain = free_port()
+    secure = free_port()
     example = (ROOT / "deploy/mosquitto/reefcast.conf").read_text().replace("/etc/mosquitto", str(tmp_path))
     example = example.replace("listener 1883", f"listener {plain}").replace(
         "listener 8883", f"listener {secure} 127.0.0.1"
@@ -146,10 +147,10 @@ def test_the_example_broker_keeps_a_buoy_to_its_own_topics(store, tmp_path, monk
     with (
         Mosquitto(tmp_path, example),
         Subscriber(plain, login=("watch", "s3cret")) as watch,
-        delivering(store, mqtt) as courier,
+        delivering(store, mqtt) as publisher,
     ):
-        eventually(lambda: "refused the connection" in (courier.error or ""))
+        eventually(lambda: "refused the connection" in (publisher.error or ""))
         (tmp_path / "mqtt-password").write_text("s3cret\n")
-        eventually(lambda: "refused reefcast/buoy2" in courier.error)
+        eventually(lambda: "refused reefcast/buoy2" in publisher.error)
         assert eventually(lambda: watch.of("observation")) == [1]
     assert "wr0ng" not in caplog.text and "s3cret" not in caplog.text

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from support import eventually, get, publish_fleet, reefcast
 
-from reefcast.variables import VARIABLES
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast_shore.settings import WatchConfig, Webhook
 from reefcast_shore.watch import watching
 
@@ -35,7 +35,7 @@ def test_every_observation_is_kept_ashore_once_even_while_watch_is_away(rig, sho
         eventually(lambda: (found := get(address, "/api/buoy/demo")) != 404 and len(found["observations"]) == 8)
     (tmp_path / "watch.toml").write_text('state = "shore"')
     reefcast("watch", "--config", tmp_path / "watch.toml", "--export", "demo", "--out", tmp_path / "out.csv")
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")[list(VARIABLES)], rig.values[:8])
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")[list(FORECAST_VARIABLES)], rig.values[:8])
 
 
 def test_the_test_command_reaches_the_phone_or_says_why_not(phone, tmp_path):
@@ -82,10 +82,8 @@ def test_the_page_on_a_phone_is_complete_from_retained_messages(rig, shore, hear
         }
     ]
     heard.client.publish("reefcast/demo/alert", json.dumps(report), qos=1, retain=True).wait_for_publish()
-    page, requests = (
-        browser.new_page(viewport={"width": 390, "height": 800}, timezone_id="America/New_York", locale="en-US"),
-        [],
-    )
+    page = browser.new_page(viewport={"width": 390, "height": 800}, timezone_id="America/New_York", locale="en-US")
+    requests = []
     page.on("request", lambda request: requests.append(request.url))
     expect.set_options(timeout=30_000)
     with shore() as address:

@@ -16,7 +16,7 @@ DEFAULT_CONFIG = Path("/etc/reefcast/reefcast.toml")
 
 
 class Commands:
-    """What the trainer and shore packages are handed, through the `reefcast.commands` entry point."""
+    """What the other packages are handed, through the `reefcast.commands` entry point."""
 
     def __init__(self, parser: argparse.ArgumentParser) -> None:
         self._parsers = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -62,8 +62,14 @@ def _add_buoy_commands(commands: Commands) -> None:
 
 
 def _with_signs_attached(words: list[str]) -> list[str]:
-    """argparse would take the value in `--tz -05:00` or `--position -14.7,145.4` for an option."""
-    return re.sub(r"(--tz|--position)\0(?=-\d)", r"\1=", "\0".join(words)).split("\0") if words else []
+    """argparse would take a value such as `-05:00` or `-14.7,145.4` for an option."""
+    attached: list[str] = []
+    for word in words:
+        if attached and re.fullmatch(r"--[\w-]+", attached[-1]) and re.match(r"-\d", word):
+            attached[-1] += f"={word}"
+        else:
+            attached.append(word)
+    return attached
 
 
 def main() -> None:

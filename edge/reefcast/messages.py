@@ -1,21 +1,26 @@
-"""The MQTT payloads. `python -m reefcast.messages FOLDER` writes their JSON Schemas."""
+"""The MQTT payloads. `python -m reefcast.messages FOLDER` writes their JSON Schemas.
 
-import os
+An older `watch` rejects a whole message that has a value it does not know. So add fields, and never values.
+"""
+
+import re
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, cast
 
 import msgspec
 from msgspec import Meta, Struct
 
+from reefcast.core.alert import Severity
+from reefcast.core.flags import reasons_of, words_of
+from reefcast.core.reading import Reading, Value, new_id
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
+from reefcast.core.times import moment
+
+BUOY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}")  # safe in a topic, a client id and a page
 Time = Annotated[datetime, Meta(tz=True)]
-Severity = Literal["watch", "alarm"]
 Flag = Literal[1, 2, 3, 4, 9]
-
-
-def new_id() -> str:
-    return os.urandom(12).hex()
 
 
 def topic(buoy: str, kind: str) -> str:
@@ -31,7 +36,7 @@ class Message(Struct, kw_only=True):
     kind: ClassVar[str]
 
 
-class Value(Struct, frozen=True, omit_defaults=True):
+class WireValue(Struct, frozen=True, omit_defaults=True):
     """`flag` is QARTOD's: 1 pass, 2 not evaluated, 3 suspect, 4 fail, 9 missing."""
 
     value: float | None
@@ -40,9 +45,12 @@ class Value(Struct, frozen=True, omit_defaults=True):
     reasons: tuple[str, ...] = ()
     derived: bool = False
 
-    @property
-    def good(self) -> float | None:
-        return self.value if self.flag < 4 else None
+    @classmethod
+    def of(cls, value: Value) -> "WireValue":
+        return cls(value.value, value.unit, cast(Flag, value.flag), words_of(value.reasons), value.derived)
+
+    def received(self) -> Value:
+        return Value(self.value, self.unit, self.flag, reasons_of(self.reasons, self.flag), self.derived)
 
 
 class Observation(Message, kw_only=True):
@@ -53,11 +61,27 @@ class Observation(Message, kw_only=True):
     revision: Annotated[int, Meta(ge=0, le=1 << 30)]
     time: Time
     instrument: str
-    values: dict[str, Value]
+    values: dict[str, WireValue]
     sequence: int | None = None
 
+    @classmethod
+    def of(cls, reading: Reading, buoy: str, sequence: int) -> "Observation":
+        return cls(
+            buoy=buoy,
+            reading_id=reading.id,
+            revision=reading.revision,
+            time=moment(reading.stamp.utc_s),
+            time_trusted=reading.stamp.trusted,
+            instrument=reading.instrument,
+            values={name: WireValue.of(value) for name, value in reading.values.items()},
+            sequence=sequence,
+        )
 
-Day = Annotated[list[float], Meta(min_length=24, max_length=24)]
+    def received_values(self) -> dict[str, Value]:
+        return {name: value.received() for name, value in self.values.items()}
+
+
+Day = Annotated[list[float], Meta(min_length=HORIZON_HOURS, max_length=HORIZON_HOURS)]
 
 
 class VariableForecast(Struct):
@@ -73,11 +97,11 @@ class History(Struct):
     """The hourly values that a forecast was made from, oldest first and ending at `issued_at`."""
 
     unit: str
-    value: Annotated[list[float | None], Meta(min_length=48, max_length=48)]
-    flag: Annotated[list[Flag], Meta(min_length=48, max_length=48)]
+    value: Annotated[list[float | None], Meta(min_length=HISTORY_HOURS, max_length=HISTORY_HOURS)]
+    flag: Annotated[list[Flag], Meta(min_length=HISTORY_HOURS, max_length=HISTORY_HOURS)]
 
 
-class Risk(Struct):
+class WireRisk(Struct):
     """The chance that a rule fires in the next 24 hours, when, and the worst value of its first variable."""
 
     probability: Annotated[float, Meta(ge=0, le=1)]
@@ -89,15 +113,15 @@ class Risk(Struct):
 class Forecast(Message, kw_only=True):
     kind = "forecast"
     issued_at: Time
-    valid_at: Annotated[list[Time], Meta(min_length=24, max_length=24)]
+    valid_at: Annotated[list[Time], Meta(min_length=HORIZON_HOURS, max_length=HORIZON_HOURS)]
     model: str
     variables: dict[str, VariableForecast]
     history: dict[str, History]
-    risks: dict[str, Risk]
+    risks: dict[str, WireRisk]
     sequence: int | None = None
 
 
-class Evidence(Struct, frozen=True):
+class WireEvidence(Struct, frozen=True):
     """One value behind an alert."""
 
     channel: str
@@ -106,7 +130,7 @@ class Evidence(Struct, frozen=True):
     time: Time
 
 
-class Alert(Struct):
+class WireAlert(Struct):
     """`name` and `since` together identify one raising of an alert. `reading` is the latest value behind it."""
 
     name: str
@@ -114,17 +138,17 @@ class Alert(Struct):
     severity: Severity
     message: str
     since: Time
-    risk: Risk | None = None
-    reading: Evidence | None = None
-    worst: Evidence | None = None
+    risk: WireRisk | None = None
+    reading: WireEvidence | None = None
+    worst: WireEvidence | None = None
     unconfirmed: bool = False
     since_error_s: int = 0  # to add to `since`, if the clock has been corrected meanwhile
 
 
-class EndedAlert(Struct):
+class WireEndedAlert(Struct):
     """`withdrawn` means that its rule or sensor left the configuration, and not that the water recovered."""
 
-    alert: Alert
+    alert: WireAlert
     until: Time
     withdrawn: bool = False
 
@@ -143,18 +167,18 @@ class AlertSet(Message, kw_only=True):
     series: str
     sequence: int
     time: Time
-    active: list[Alert]
+    active: list[WireAlert]
     thresholds: list[Threshold]
-    ended: list[EndedAlert] | None = None
+    ended: list[WireEndedAlert] | None = None
 
 
 class Sensor(Struct):
-    latest: Value | None
+    latest: WireValue | None
     good_age_s: int | None
     error: str | None
 
 
-class HeatStress(Struct):
+class WireHeatStress(Struct):
     """An analogue of NOAA Coral Reef Watch's satellite product, from `days` of the last 84."""
 
     hotspot: float | None
@@ -177,7 +201,7 @@ class Health(Message, kw_only=True):
     model_warnings: list[str]
     skill: dict[str, float]
     outlook: dict[str, tuple[float, float]]
-    coral: HeatStress | None
+    coral: WireHeatStress | None
     backlog: int
     drops: dict[str, int]
     uplink_error: str | None
@@ -187,7 +211,7 @@ class Health(Message, kw_only=True):
     days_since_service: float | None
     system: str
     # The alert set again, in case its topic is refused. `run` changes at each start of the daemon.
-    active: list[Alert] | None = None
+    active: list[WireAlert] | None = None
     series: str | None = None
     sequence: int | None = None
     run: str | None = None
@@ -198,7 +222,8 @@ MESSAGES = {kind.kind: kind for kind in (Observation, Forecast, AlertSet, Health
 
 def schema_of(kind: str) -> bytes:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(MESSAGES[kind])
-    return msgspec.json.format(msgspec.json.encode(schema), indent=1) + b"\n"
+    text = msgspec.json.encode(schema).replace(b"Wire", b"")  # to a subscriber, there is no other kind
+    return msgspec.json.format(text, indent=1) + b"\n"
 
 
 if __name__ == "__main__":

@@ -4,16 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.series import HourlySeries
+from reefcast.core.variables import FORECAST_VARIABLES, present
 from reefcast.durable import replacing
-from reefcast.variables import VARIABLES, Array, present
 
 
 def hour_labels(hours: Array) -> Array:
+    """ISO 8601 times, in the shape of `hours`."""
     labels: Array = np.datetime_as_string(hours.astype("datetime64[h]"), unit="s", timezone="UTC")
     return labels
 
 
-def write_plain_csv(path: Path, hours: Array, values: Array) -> None:
+def write_plain_csv(path: Path, series: HourlySeries) -> None:
+    hours, values = series
     kept = ~np.isnan(values).all(axis=1)
     columns = [hour_labels(hours[kept]).tolist()]
     for variable in present(values):
@@ -21,6 +25,11 @@ def write_plain_csv(path: Path, hours: Array, values: Array) -> None:
         distinct, where = np.unique(values[kept, variable], return_inverse=True)
         texts = ["" if np.isnan(value) else f"{value + 0:.8g}" for value in distinct]
         columns.append(np.array(texts, object)[where].tolist())
-    header = ",".join(["time", *(VARIABLES[variable] for variable in present(values))])
+    header = ",".join(["time", *(FORECAST_VARIABLES[variable] for variable in present(values))])
     with replacing(path) as draft:
         draft.write_text("\n".join([header, *map(",".join, zip(*columns))]) + "\n")
+
+
+def as_text(cell: str) -> str:
+    """So that a spreadsheet does not run it as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

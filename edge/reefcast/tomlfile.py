@@ -8,7 +8,7 @@ import msgspec
 
 from reefcast.errors import UserError
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 Record = TypeVar("Record")
 
 
@@ -17,7 +17,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 def read_toml(path: Path, kind: type[Record]) -> Record:
-    if path.stat().st_size > _MOST_BYTES:
+    if path.stat().st_size > _MAX_BYTES:
         raise UserError(f"{path} is over 1 MB, too large for a settings file; check the name")
     try:
         return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), kind)

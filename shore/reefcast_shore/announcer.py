@@ -6,9 +6,9 @@ from datetime import timedelta
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from reefcast.messages import Alert, EndedAlert, Evidence, Observation
-from reefcast.times import moment
-from reefcast.variables import HOUR_S
+from reefcast.core.alert import Alert, EndedAlert, Evidence
+from reefcast.core.times import DAY_S, HOUR_S, moment
+from reefcast.messages import Observation
 from reefcast_shore import notices
 from reefcast_shore.buoy import UNKNOWN_TIME, Buoy, Report
 from reefcast_shore.notices import Context, Notice
@@ -17,7 +17,6 @@ ObservationsBetween = Callable[[float, float], Iterator[Observation]]
 _MAX_REMEMBERED = 100  # raisings; a buoy repeats only its last 8
 _MAX_UNTOLD = 1000
 _NEXT_NIGHT_S = 15 * HOUR_S  # longer than a tide, and shorter than from a late dawn to the next midnight
-_DAY_S = 24 * HOUR_S
 
 
 class Told(Struct):
@@ -133,7 +132,7 @@ def _is_new_night(told: Told, warning: Alert, standing_names: set[str]) -> bool:
     # While the water is already low, the hour foreseen is always the next one, and creeps on.
     under_way = warning.name.removesuffix(":forecast") in standing_names
     apart_s = abs(_expected_s(warning) - told.foreseen_s[warning.name])
-    return apart_s >= (_DAY_S if under_way else _NEXT_NIGHT_S)
+    return apart_s >= (DAY_S if under_way else _NEXT_NIGHT_S)
 
 
 def _threshold(buoy: Buoy, alert: Alert) -> tuple[str, float] | None:
@@ -147,9 +146,9 @@ def _with_reading(buoy: Buoy, alert: Alert, context: Context) -> Alert:
     latest = buoy.latest.get(threshold[0]) if threshold else None
     if alert.reading or threshold is None or latest is None or latest.value.value is None:
         return alert
-    if abs(latest.position.clock_s - context.clock_s) >= HOUR_S:
+    if abs(latest.place.clock_s - context.clock_s) >= HOUR_S:
         return alert
-    reading = Evidence(threshold[0], latest.value.value, latest.value.unit, moment(latest.position.clock_s))
+    reading = Evidence(threshold[0], latest.value.value, latest.value.unit, moment(latest.place.clock_s))
     return replace(alert, reading=reading)
 
 
@@ -163,7 +162,7 @@ def _with_worst(buoy: Buoy, ended: EndedAlert, observations: ObservationsBetween
     seen = [
         Evidence(channel, value.good, value.unit, observation.time)
         for observation in observations(since_s - HOUR_S / 2, ended.until.timestamp())
-        if (value := observation.values.get(channel)) and value.good is not None
+        if (value := observation.received_values().get(channel)) and value.good is not None
     ]
     if not seen:
         return ended

@@ -11,7 +11,7 @@ import msgspec
 from reefcast.errors import UserError
 from reefcast.messages import Observation
 from reefcast.store.schema import primary_code
-from reefcast_shore.archive_format import FILE_NAME, SavedBuoy, open_archive
+from reefcast_shore.archive_format import FILE_NAME, StoredBuoy, open_archive
 from reefcast_shore.notices import Notice
 
 _SET_UP_ERRORS = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
@@ -100,15 +100,15 @@ class Archive:
             return self.all_observations(buoy, since_s, until_s)
         return iter(())
 
-    def buoys(self) -> dict[str, SavedBuoy]:
+    def buoys(self) -> dict[str, StoredBuoy]:
         with self._transaction() as database:
             rows = database.execute("SELECT name, value FROM buoys").fetchall()
         saved = {}
         for name, value in rows:
             try:
-                saved[name] = msgspec.json.decode(value, type=SavedBuoy)
+                saved[name] = msgspec.json.decode(value, type=StoredBuoy)
             except ValueError:  # garbled; its retained messages will tell the rest again
-                saved[name] = SavedBuoy()
+                saved[name] = StoredBuoy()
         return saved
 
     def notices(self) -> dict[int, Notice]:
@@ -117,7 +117,7 @@ class Archive:
         self._saved_notices = {row[0] for row in rows}
         return {n: Notice(title, text, priority, tuple(about.split())) for n, title, text, priority, about in rows}
 
-    def save(self, buoys: Mapping[str, SavedBuoy], notices: Mapping[int, Notice]) -> None:
+    def save(self, buoys: Mapping[str, StoredBuoy], notices: Mapping[int, Notice]) -> None:
         """The buoys that changed, with all the notices that wait, so that none is lost or made twice."""
         states = [(name, msgspec.json.encode(saved)) for name, saved in buoys.items()]
         new = [(n, *each[:3], " ".join(each.subjects)) for n, each in notices.items() if n not in self._saved_notices]

@@ -7,8 +7,11 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from reefcast.alerts.rules import shipped_rules
-from reefcast.messages import Alert, AlertSet, EndedAlert, Forecast, Health, Observation, Value
-from reefcast.variables import HOUR_S
+from reefcast.core.alert import Alert, EndedAlert
+from reefcast.core.reading import Value
+from reefcast.core.records import recast
+from reefcast.core.times import HOUR_S
+from reefcast.messages import AlertSet, Forecast, Health, Observation
 
 SILENT_AFTER_S = 2.25 * HOUR_S  # two missed hours, and time for the second to have arrived
 STATES = ("alarm", "silent", "watch", "service", "clear")  # the worst first
@@ -22,7 +25,7 @@ class Arrival(Enum):
     RETAINED = auto()
 
 
-class Position(Struct, frozen=True):
+class Place(Struct, frozen=True):
     """Where a message stands in the buoy's order. A buoy of release 0.1 numbers only its alert sets."""
 
     sequence: int | None
@@ -34,7 +37,7 @@ class Latest(Struct, frozen=True):
     """One channel's newest value."""
 
     value: Value
-    position: Position
+    place: Place
     taken_s: float | None  # by the shore's clock; None if that cannot be known
 
 
@@ -66,8 +69,8 @@ def clock_s_of(message: Payload) -> float:
     return (message.issued_at if isinstance(message, Forecast) else message.time).timestamp()
 
 
-def _position(message: Payload) -> Position:
-    return Position(message.sequence, clock_s_of(message), message.time_trusted)
+def _place(message: Payload) -> Place:
+    return Place(message.sequence, clock_s_of(message), message.time_trusted)
 
 
 class Buoy(Struct):
@@ -117,7 +120,7 @@ class Buoy(Struct):
             self._take_health(message, arrival, now_s)
         elif isinstance(message, Observation):
             self._take_observation(message, arrival, now_s)
-        elif isinstance(message, Forecast) and self._follows(_position(message), self.forecast):
+        elif isinstance(message, Forecast) and self._follows(_place(message), self.forecast):
             self.forecast = message
         if message.time_trusted and arrival is not Arrival.LIVE:
             self.heard_s = max(self.heard_s or 0, min(clock_s_of(message), now_s))
@@ -164,30 +167,31 @@ class Buoy(Struct):
         for name, sensor in health.sensors.items():
             if sensor.latest is None:
                 continue
-            age_s = (sensor.good_age_s or 0) if sensor.latest.good is not None else 0
-            position = Position(health.sequence, clock_s_of(health) - age_s, health.time_trusted)
-            if name not in latest or unnumbered_news or self._follows(position, latest[name].position):
+            value = sensor.latest.received()
+            age_s = (sensor.good_age_s or 0) if value.good is not None else 0
+            place = Place(health.sequence, clock_s_of(health) - age_s, health.time_trusted)
+            if name not in latest or unnumbered_news or self._follows(place, latest[name].place):
                 sent_s = _sent_s(health, arrival, now_s)
-                latest[name] = Latest(sensor.latest, position, None if sent_s is None else sent_s - age_s)
+                latest[name] = Latest(value, place, None if sent_s is None else sent_s - age_s)
         self.latest = latest
         if unnumbered_news and self.observation and clock_s_of(self.observation) > clock_s_of(health) + HOUR_S:
             self.observation = None  # the clock went back
             self.forecast = None
 
     def _take_observation(self, observation: Observation, arrival: Arrival, now_s: float) -> None:
-        position = _position(observation)
-        if self._follows(position, self.observation):
+        place = _place(observation)
+        if self._follows(place, self.observation):
             self.observation = observation
         self.latest = self.latest | {
-            name: Latest(value, position, _sent_s(observation, arrival, now_s))
-            for name, value in observation.values.items()
-            if name not in self.latest or self._follows(position, self.latest[name].position)
+            name: Latest(value, place, _sent_s(observation, arrival, now_s))
+            for name, value in observation.received_values().items()
+            if name not in self.latest or self._follows(place, self.latest[name].place)
         }
 
-    def _follows(self, new: Position, before: Position | Payload | None) -> bool:
+    def _follows(self, new: Place, before: Place | Payload | None) -> bool:
         if before is None:
             return True
-        old = before if isinstance(before, Position) else _position(before)
+        old = before if isinstance(before, Place) else _place(before)
         if new.sequence is not None and old.sequence is not None:
             return (new.sequence, new.clock_s) > (old.sequence, old.clock_s)
         if new.trusted == old.trusted:
@@ -215,11 +219,12 @@ def urgency(alert: Alert) -> tuple[bool, bool, bool, str]:
 
 def _report_in(message: Payload) -> Report | None:
     if isinstance(message, AlertSet):
-        ended = message.ended
-        return Report(message.series, message.sequence, message.time, message.time_trusted, message.active, ended)
+        active = recast(message.active, list[Alert])
+        ended = None if message.ended is None else recast(message.ended, list[EndedAlert])
+        return Report(message.series, message.sequence, message.time, message.time_trusted, active, ended)
     if isinstance(message, Health) and message.series and message.sequence and message.active is not None:
-        trusted = message.time_trusted
-        return Report(message.series, message.sequence, message.time, trusted, message.active, [], message.run)
+        active = recast(message.active, list[Alert])
+        return Report(message.series, message.sequence, message.time, message.time_trusted, active, [], message.run)
     return None
 
 

@@ -7,9 +7,11 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.errors import UserError
 from reefcast.plain_csv import write_plain_csv
-from reefcast.quality.ring import hourly_record
+from reefcast.quality.hourly import resample
+from reefcast.quality.recent import series_of
 from reefcast_shore.archive import Archive
 from reefcast_shore.notices import Notice
 from reefcast_shore.settings import WatchConfig, load_watch_config
@@ -22,13 +24,13 @@ def export(config: WatchConfig, buoy: str, out: Path | None) -> None:
         raise UserError("--export needs --out FILE")
     archive = Archive(Path(config.state))
     trusted = (each for each in archive.all_observations(buoy) if each.time_trusted)
-    hours, values = hourly_record((each.time.timestamp(), each.values) for each in trusted)
-    if not len(hours):
+    series = series_of(((each.time.timestamp(), each.received_values()) for each in trusted), FORECAST_VARIABLES)
+    if not len(series.times_s):
         raise UserError(
             f"{config.state} has no reading with a trusted time from {buoy!r}; "
             f"its buoys are: {', '.join(archive.buoys()) or 'none'}"
         )
-    write_plain_csv(out, hours, values)
+    write_plain_csv(out, resample(series))
     print(f"Wrote {out}")
 
 

@@ -12,8 +12,8 @@ from reefcast.messages import Health, Observation
 from reefcast_shore import announcer, notices
 from reefcast_shore.announcer import Told
 from reefcast_shore.archive import Archive, ArchiveError
-from reefcast_shore.archive_format import SavedBuoy
-from reefcast_shore.buoy import Arrival, Buoy, clock_s_of
+from reefcast_shore.archive_format import StoredBuoy
+from reefcast_shore.buoy import Arrival, clock_s_of
 from reefcast_shore.fleet import Fleet
 from reefcast_shore.outbox import Outbox
 from reefcast_shore.silence import SilenceWatch
@@ -60,10 +60,7 @@ class Desk:
         self.outbox = Outbox(self._archive.notices())
         for name, saved in self._archive.buoys().items():
             if name not in self.fleet.retired:
-                buoy = Buoy(name, self.now_s(), saved.heard_s, latest=saved.latest, sources=saved.sources)
-                buoy.clash = saved.told.clash
-                self.fleet.buoys[name] = buoy
-                self._told[name] = saved.told
+                self.fleet.buoys[name], self._told[name] = saved.loaded(name, self.now_s())
                 self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
         self.client_id = self._archive.client_id()
         if self._archive.note_boot(Clock().boot):  # a power cut takes the broker or the router down too
@@ -138,7 +135,7 @@ class Desk:
             if self.disk_error:
                 self._archive.check_room()
             if self._unsaved or changes != self._saved_changes:
-                self._archive.save({name: self._saved(name) for name in self._unsaved}, self.outbox.snapshot())
+                self._archive.save({name: self._stored(name) for name in self._unsaved}, self.outbox.snapshot())
             self.client_id = self.client_id or self._archive.client_id()
         except ArchiveError as error:
             self._disk_failed(error)
@@ -151,9 +148,8 @@ class Desk:
             self.disk_error = None
             self.outbox.add([notices.disk_back(self.now_s())])
 
-    def _saved(self, name: str) -> SavedBuoy:
-        buoy = self.fleet.buoys[name]
-        return SavedBuoy(buoy.heard_s, buoy.latest, buoy.sources, self._told[name])
+    def _stored(self, name: str) -> StoredBuoy:
+        return StoredBuoy.of(self.fleet.buoys[name], self._told[name])
 
     def _disk_failed(self, error: ArchiveError) -> None:
         if not self.disk_error:

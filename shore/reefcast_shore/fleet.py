@@ -4,8 +4,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from reefcast.config import BUOY_NAME
-from reefcast.messages import MESSAGES
+from reefcast.messages import BUOY_NAME, MESSAGES
 from reefcast_shore.buoy import Buoy, Payload, clock_s_of
 
 _MAX_BYTES = 256 << 10

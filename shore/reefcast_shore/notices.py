@@ -5,9 +5,9 @@ from datetime import datetime
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from reefcast.messages import Alert, EndedAlert, Evidence
-from reefcast.times import duration, moment
-from reefcast.variables import UNITS
+from reefcast.core.alert import Alert, EndedAlert, Evidence
+from reefcast.core.times import duration, moment
+from reefcast.core.variables import VARIABLES
 from reefcast_shore.buoy import SILENT_AFTER_S, UNKNOWN_TIME, urgency
 
 Priority = Literal["urgent", "high", "default"]  # ntfy's names
@@ -95,7 +95,9 @@ def foreseen(context: Context, alerts: Sequence[Alert]) -> Notice:
         if risk := alert.risk:
             expected = f", expected {local(risk.expected_at)}" if risk.expected_at else ""
             line += f" {risk.probability:.0%} chance within 24 hours{expected};"
-            line += f" worst about {risk.worst:g} {UNITS.get(risk.variable, '')}."
+            line += (
+                f" worst about {risk.worst:g} {VARIABLES[risk.variable].unit if risk.variable in VARIABLES else ''}."
+            )
         lines.append(line)
     return _notice(context, alerts[0].message, [*lines, f"Forecast made {local(context.clock_s)}."], "high", alerts)
 

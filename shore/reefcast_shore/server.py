@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from reefcast.errors import UserError
-from reefcast_shore.views import View
+from reefcast_shore.views import View, variables_view
 
 _MAX_CLIENTS = 100
 _STATIC = Path(__file__).with_name("static")
@@ -48,12 +48,15 @@ def make_server(address: tuple[str, int], api: Callable[[str], View | None]) -> 
                 super().handle()
 
         def do_GET(self) -> None:
-            path, host = urlsplit(self.path).path, self.headers.get("Host", "").rsplit(":", 1)[0]
+            path = urlsplit(self.path).path
+            host = self.headers.get("Host", "").rsplit(":", 1)[0]
             # On loopback, any other name is a web page that has pointed its own at this machine.
             if address[0] in ("127.0.0.1", "localhost") and host not in ("127.0.0.1", "localhost"):
                 self.send_error(HTTPStatus.FORBIDDEN)
             elif path in _FILES:
                 self._send((_STATIC / _FILES[path][0]).read_bytes(), _FILES[path][1])
+            elif path == "/variables.js":
+                self._send(b"export default %b;" % msgspec.json.encode(variables_view()), "text/javascript")
             elif found := api(path):
                 self._send(msgspec.json.encode(found), "application/json")
             else:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
-from reefcast.config import Mqtt
+from reefcast.mqtt_settings import Mqtt
 from reefcast.tomlfile import Settings, read_toml
 
 Url = Annotated[str, Meta(pattern=r"^https?://[!-.0-~]+(/[!-~]*)?\Z")]
@@ -45,7 +45,8 @@ class WatchConfig(Settings, frozen=True, kw_only=True):
 def load_watch_config(path: Path | None) -> WatchConfig:
     if path is None:
         return WatchConfig()
-    config, folder = read_toml(path, WatchConfig), path.resolve().parent
+    config = read_toml(path, WatchConfig)
+    folder = path.resolve().parent
     hook = config.webhook
     if hook and hook.token_file:
         hook = msgspec.structs.replace(hook, token_file=str(folder / hook.token_file))

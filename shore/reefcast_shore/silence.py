@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from reefcast.variables import HOUR_S
+from reefcast.core.times import HOUR_S
 from reefcast_shore import notices
 from reefcast_shore.announcer import Told
 from reefcast_shore.buoy import Buoy

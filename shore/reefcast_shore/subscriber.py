@@ -10,9 +10,10 @@ from itertools import islice
 from paho.mqtt import client as paho
 from paho.mqtt.reasoncodes import ReasonCode
 
-from reefcast.config import Mqtt
-from reefcast.messages import new_id, topic
-from reefcast.uplink.connection import BrokerError, connect, hang_up, new_client
+from reefcast.broker import BrokerError, connect, hang_up, new_client
+from reefcast.core.reading import new_id
+from reefcast.messages import topic
+from reefcast.mqtt_settings import Mqtt
 from reefcast_shore.archive import ArchiveError
 from reefcast_shore.buoy import Arrival
 from reefcast_shore.desk import Desk

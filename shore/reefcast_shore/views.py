@@ -1,8 +1,12 @@
 """The data behind the page. Every figure comes with its age."""
 
 from reefcast.alerts.observed import seen_in
-from reefcast.messages import Forecast, Value
-from reefcast.variables import HOUR_S, WINDOW
+from reefcast.core.reading import Value
+from reefcast.core.records import recast
+from reefcast.core.series import HISTORY_HOURS
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
+from reefcast.messages import Forecast, WireAlert, WireValue
 from reefcast_shore.archive import Archive
 from reefcast_shore.buoy import SILENT_AFTER_S, STATES, Buoy, clock_s_of
 
@@ -28,7 +32,7 @@ def _status(buoy: Buoy, channels: list[str], now_s: float, listening: bool) -> V
         "latest": {name: each.value.good for name, each in latest.items()},
         "doubtful": {name: each.value.value for name, each in latest.items() if _is_doubtful(name, each.value)},
         "age_s": ages_s,
-        "dry": any("out_of_water" in each.value.reasons for each in latest.values()),
+        "dry": any(each.value.is_dry for each in latest.values()),
     }
 
 
@@ -58,7 +62,7 @@ def _forecast_on_the_same_clock(buoy: Buoy) -> Forecast | None:
 def buoy_view(buoy: Buoy, archive: Archive, now_s: float, listening: bool) -> View:
     newest = buoy.observation
     newest_s = clock_s_of(newest) if newest else now_s
-    observations = archive.observations(buoy.name, newest_s - WINDOW * HOUR_S, newest_s)
+    observations = archive.observations(buoy.name, newest_s - HISTORY_HOURS * HOUR_S, newest_s)
     shown = [each for each in observations if newest is None or each.time_trusted == newest.time_trusted]
     if newest and newest.reading_id not in {each.reading_id for each in shown}:  # the disk is full
         shown.append(newest)
@@ -67,8 +71,16 @@ def buoy_view(buoy: Buoy, archive: Archive, now_s: float, listening: bool) -> Vi
     messages = {"observation": newest, "forecast": forecast, "alert": buoy.alert, "health": buoy.health}
     return _status(buoy, list(buoy.latest), now_s, listening) | {
         "buoy": {"name": buoy.name, "heard_s": buoy.heard_s, "status": buoy.status} | messages,
-        "alerts": buoy.alerts(),
-        "sensors": {name: each.value for name, each in buoy.latest.items()},
+        "alerts": recast(buoy.alerts(), list[WireAlert]),
+        "sensors": {name: WireValue.of(each.value) for name, each in buoy.latest.items()},
         "forecast_stale": bool(forecast and present_s - clock_s_of(forecast) > SILENT_AFTER_S),
         "observations": shown,
     }
+
+
+def variables_view() -> View:
+    """The table of variables, as far as the page needs it; and those to chart, in order."""
+    table = {
+        name: {"label": each.label, "unit": each.unit, "decimals": each.decimals} for name, each in VARIABLES.items()
+    }
+    return {"variables": table, "charted": list(dict.fromkeys([*_ON_CARD, *FORECAST_VARIABLES]))}

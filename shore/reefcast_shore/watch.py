@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from reefcast.daemon.host import sole_daemon
+from reefcast.lock import exclusive_lock
 from reefcast_shore.archive import Archive
 from reefcast_shore.desk import Desk
 from reefcast_shore.heartbeat import Heartbeat
@@ -21,7 +21,7 @@ def watching(
     config: WatchConfig, now_s: Callable[[], float], persistent: bool = True
 ) -> Iterator[tuple[str, Subscriber]]:
     """Yields the page's address, and the thread that must stay alive."""
-    with sole_daemon(Path(config.state)), closing(Archive(Path(config.state))) as archive:
+    with exclusive_lock(Path(config.state)), closing(Archive(Path(config.state))) as archive:
         stopping = threading.Event()
         desk = Desk(archive, now_s, config.retired)
         subscriber = Subscriber(config.mqtt, desk, stopping, persistent)

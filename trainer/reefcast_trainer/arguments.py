@@ -7,6 +7,7 @@ from reefcast.cli import Commands
 
 
 def position(text: str) -> tuple[float, float]:
+    """Degrees north and east."""
     try:
         latitude, longitude = map(float, text.split(","))
         if abs(latitude) <= 90 and abs(longitude) <= 180:
@@ -22,7 +23,7 @@ def natural(text: str) -> int:
     return int(text)
 
 
-def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading files")
     group.add_argument("--tz", metavar="ZONE", help="for files that name none: America/New_York, or --tz=-05:00")
     group.add_argument(
@@ -43,26 +44,21 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("--out", type=Path, required=out is None, default=out and Path(out))
         if name != "clean":
             parser.add_argument("--position", type=position, metavar="LAT,LON")
-        _add_reading_options(parser)
+        add_reading_options(parser)
         return parser
 
-    add("clean", "turn logger exports into the plain hourly CSV", "files.command", "files")
-    train = add("train", "fit, compile and verify a site model", "fit.command", "train")
+    add("clean", "turn logger exports into the plain hourly CSV", "commands.reading", "files")
+    train = add("train", "fit, compile and verify a site model", "commands.train", "train")
     train.add_argument("--recipe", default="default", metavar="NAME_OR_TOML", help="default, paper or your own file")
     train.add_argument("--seed", type=natural, default=0)
-    hindcast = add("hindcast", "write what the buoy would have forecast each hour", "evaluate.hindcast", "files")
+    hindcast = add("hindcast", "write what the buoy would have forecast each hour", "commands.hindcast", "files")
     hindcast.add_argument("--model", default="general", metavar="BUNDLE", help="a .reef file, or general (default)")
-    benchmark = add("benchmark", "compare models on identical windows", "evaluate.benchmark", "train", "benchmark")
+    hindcast.add_argument(
+        "--alerts", type=Path, metavar="FILE", help="also write what the default rules would have raised"
+    )
+    benchmark = add("benchmark", "compare models on identical windows", "commands.benchmark", "train", "benchmark")
     benchmark.add_argument("--full", action="store_true", help="the paper's full sizes; takes hours")
     benchmark.add_argument("--seed", type=natural, default=0)
-
-    demo = commands.add("demo", "run a virtual buoy on a fast clock", "reefcast_trainer.demo.command:main", "demo")
-    demo.add_argument("--data", type=Path, nargs="+", dest="files", metavar="FILE", help="default: a synthetic estuary")
-    demo.add_argument("--model", default="general", metavar="BUNDLE")
-    demo.add_argument("--broker", metavar="HOST:PORT", help="default: an embedded one")
-    demo.add_argument("--hours", type=natural, metavar="N", help="exit after this many simulated hours")
-    demo.add_argument("--position", type=position, metavar="LAT,LON")
-    _add_reading_options(demo)
 
     sst = commands.add("sst", "compare models of sea-surface temperature", "reefcast_trainer.sst.command:main", "train")
     sst.add_argument("table", type=Path, metavar="TABLE")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reefcast.variables import Array
+from reefcast.core.arrays import Array
 
 Axes = int | tuple[int, ...] | None
 _KL_BINS = 30

@@ -8,13 +8,14 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from reefcast.commands.export import as_text
 from reefcast.durable import replacing
+from reefcast.plain_csv import as_text
 
 
 class Page:
     def __init__(self, title: str, lead: str) -> None:
-        self._title, self._lead = title, lead
+        self._title = title
+        self._lead = lead
         self._blocks: list[tuple[str, object]] = []
 
     def section(self, heading: str, text: str = "") -> None:

@@ -4,22 +4,38 @@ from bisect import bisect_right
 from collections.abc import Mapping
 
 import numpy as np
+from msgspec import Struct
 
-from reefcast.messages import HeatStress
-from reefcast.variables import Array
+from reefcast.core.arrays import Array
 
 DAYS = 84
-_FEWEST_HOURS = 18  # fewer would lean towards day or night
-_ALERTS_FROM = (4, 8, 12, 16, 20)
+_MIN_HOURS = 18  # fewer would lean towards day or night
+_ALERTS_FROM = (4, 8, 12, 16, 20)  # degree heating weeks, for levels 1 to 5
 
 
-def with_yesterday(daily: Mapping[int, float], hour: int, temperatures: Array) -> dict[int, float]:
-    """Add the mean of the last whole UTC day, from the hourly values that end at `hour`."""
-    day = (hour + 1) // 24 - 1
+class HeatStress(Struct, frozen=True):
+    hotspot: float | None  # °C over the maximum monthly mean; None if the day has no mean
+    dhw: float  # °C-weeks
+    level: str | None
+    days: int  # of the last 84 that have a mean
+
+
+def last_whole_day(hour: int) -> int:
+    """In days since 1970, once `hour` has its value."""
+    return (hour + 1) // 24 - 1
+
+
+def with_yesterday(daily: dict[int, float], hour: int, temperatures: Array) -> dict[int, float]:
+    """Add the mean of the last whole UTC day, from the hourly `temperatures` (hour,) that end at `hour`."""
+    day = last_whole_day(hour)
+    if day in daily:
+        return daily
     hours = np.arange(hour + 1 - len(temperatures), hour + 1)
     values = temperatures[(hours // 24 == day) & ~np.isnan(temperatures)]
     kept = {past: mean for past, mean in daily.items() if day - DAYS < past <= day}
-    return kept | ({day: round(float(values.mean()), 3)} if len(values) >= _FEWEST_HOURS else {})
+    if len(values) >= _MIN_HOURS:
+        kept[day] = round(float(values.mean()), 3)
+    return kept
 
 
 def heat_stress(daily: Mapping[int, float], day: int, max_monthly_mean: float) -> HeatStress:

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from reefcast.alerts.board import Board
-from reefcast.alerts.rules import Rule
-from reefcast.messages import Alert, Evidence, Value
-from reefcast.quality.checks import FAILING, Reason
-from reefcast.quality.ring import cell_of
-from reefcast.quality.stations import Station
-from reefcast.variables import HOUR_S, OXYGEN
+from reefcast.alerts.active import ActiveAlerts
+from reefcast.alerts.rules import HEAT_STRESS_NAMES, Rule
+from reefcast.core.alert import Alert, Evidence
+from reefcast.core.flags import FAILING, Reason
+from reefcast.core.reading import Value
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import OXYGEN
+from reefcast.quality.layout import Layout
 
 JITTER_S = 120  # readings are never exactly a period apart
 RECOVERY_S = 1.5 * HOUR_S  # a shorter rise is often the turn of one tide or eddy; docs/alerts.md has the measurement
@@ -33,14 +34,14 @@ class BoundRule(NamedTuple):
     channels: tuple[str, ...]
 
 
-def bind(rules: Sequence[Rule], stations: Sequence[Station], more_channels: Sequence[str]) -> list[BoundRule]:
+def bind(rules: Sequence[Rule], layout: Layout) -> list[BoundRule]:
     """Each rule on the channels that it names, and again on each further channel of its first variable."""
-    available = {name for station in stations for name in station.channels.values()} | set(more_channels)
+    available = {*layout.channel_names, *HEAT_STRESS_NAMES}
     bound = []
     for rule in rules:
         named = tuple(condition.variable for condition in rule.when)
         bound.append(BoundRule(rule.name, rule.message, rule, named))
-        for station in stations:
+        for station in layout.every_station:
             channels = tuple(station.channels.get(name, name) for name in named)
             if channels[0] != named[0]:
                 bound.append(BoundRule(f"{rule.name}:{channels[0]}", f"{rule.message} ({channels[0]})", rule, channels))
@@ -51,7 +52,7 @@ def seen_in(value: Value, variable: str) -> Seen | None:
     """A value that failed only for being surprising or rough still counts, as a doubted one."""
     if value.value is None:
         return None
-    reasons = cell_of(value).reasons
+    reasons = value.reasons
     doubts = _DOUBTS
     if variable in OXYGEN and _MIN_MISCALIBRATED_OXYGEN[variable] < value.value < 0:
         doubts |= Reason.GROSS_RANGE
@@ -59,7 +60,7 @@ def seen_in(value: Value, variable: str) -> Seen | None:
 
 
 def judge(
-    board: Board, bound: BoundRule, seen: Mapping[str, Seen], elapsed_s: float, period_s: float, now: datetime
+    alerts: ActiveAlerts, bound: BoundRule, seen: Mapping[str, Seen], elapsed_s: float, period_s: float, now: datetime
 ) -> None:
     """A missing value neither raises nor clears, and stops the rule's timers where they are."""
     rule = bound.rule
@@ -74,21 +75,21 @@ def judge(
 
     # The first reading of a run stands for one sampling period, so `hours = 2` is two hourly readings.
     held = f"held:{bound.name}"
-    held_s = board.lasted_s(held, holds, elapsed_s if held in board.timers_s else period_s)
+    held_s = alerts.lasted_s(held, holds, elapsed_s if held in alerts.timers_s else period_s)
     if holds and (rule.hours == 1 or held_s >= rule.hours * HOUR_S - JITTER_S):
-        earlier = board.active.get(bound.name) or board.suspected.get(bound.name)
+        earlier = alerts.active.get(bound.name) or alerts.suspected.get(bound.name)
         alert = Alert(bound.name, "observed", rule.severity, bound.message, now, reading=reading)
         alert.unconfirmed = any(each.doubted for _, each in known)
         alert.worst = _worse(rule, earlier.worst if earlier else None, reading)
-        board.report(alert)
+        alerts.report(alert)
     else:
-        board.suspected.pop(bound.name, None)
-        if bound.name in board.active and reading:
-            board.active[bound.name].reading = reading
+        alerts.suspected.pop(bound.name, None)
+        if bound.name in alerts.active and reading:
+            alerts.active[bound.name].reading = reading
 
-    recovering = recovered and bound.name in board.active
-    if board.lasted_s(f"recovered:{bound.name}", recovering, elapsed_s) >= RECOVERY_S - JITTER_S:
-        board.end(bound.name, now)
+    recovering = recovered and bound.name in alerts.active
+    if alerts.lasted_s(f"recovered:{bound.name}", recovering, elapsed_s) >= RECOVERY_S - JITTER_S:
+        alerts.end(bound.name, now)
 
 
 def _worse(rule: Rule, earlier: Evidence | None, latest: Evidence | None) -> Evidence | None:

@@ -9,13 +9,15 @@ import numpy as np
 from msgspec import Meta
 from numpy.lib.stride_tricks import sliding_window_view
 
-from reefcast.messages import Risk, Severity
-from reefcast.times import hour_moment
+from reefcast.core.alert import Risk, Severity
+from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS, Window
+from reefcast.core.times import hour_moment
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.tomlfile import Settings, read_toml
-from reefcast.variables import VARIABLES, WINDOW, Array
 
 PRESETS = Path(__file__).with_name("presets")
-Series = Mapping[str, Array]  # by name, with time on the last axis
+HEAT_STRESS_NAMES = ("hotspot", "dhw")  # which a rule may name besides channels
 
 
 class Condition(Settings, frozen=True, kw_only=True):
@@ -33,6 +35,7 @@ class Condition(Settings, frozen=True, kw_only=True):
         return self.below or self.above or 0.0
 
     def holds(self, values: Array | float, slack: float = 0) -> Any:
+        """A boolean for each value. `slack` moves the threshold towards the safe side."""
         return values >= self.threshold - slack if self.below is None else values < self.below + slack
 
 
@@ -41,29 +44,37 @@ class Rule(Settings, frozen=True, kw_only=True):
     message: Annotated[str, Meta(max_length=200)]
     when: Annotated[list[Condition], Meta(min_length=1)]
     severity: Severity = "watch"
-    hours: Annotated[int, Meta(ge=1, le=WINDOW)] = 1
+    hours: Annotated[int, Meta(ge=1, le=HISTORY_HOURS)] = 1
     probability: Annotated[float, Meta(gt=0, le=1)] = 0.5
 
     def check_names(self, channels: Collection[str]) -> None:
-        known = [*VARIABLES, "hotspot", "dhw", "battery", *channels]
+        known = [*FORECAST_VARIABLES, *HEAT_STRESS_NAMES, "battery", *channels]
         if unknown := [condition.variable for condition in self.when if condition.variable not in known]:
             raise ValueError(f"the rule {self.name} names {unknown[0]!r}; use one of {', '.join(sorted(set(known)))}")
 
-    def fires(self, series: Series) -> Array:
-        """At each hour from `hours` on: have all conditions held for that long?"""
+    def fires(self, series: Mapping[str, Array]) -> Array:
+        """At each hour from `hours` on: have all conditions held for that long? The arrays are (..., hour)."""
         holding = np.logical_and.reduce([c.holds(series[c.variable]) for c in self.when])
         return np.asarray(sliding_window_view(holding, self.hours, axis=-1).all(axis=-1))
 
-    def risk(self, hour: int, window: Array, futures: Array) -> Risk | None:
-        """From the share of `futures` (path, lead, variable) on which the rule fires."""
-        if any(c.variable not in VARIABLES or np.isnan(futures[0, 0, VARIABLES.index(c.variable)]) for c in self.when):
-            return None
-        lead_in = np.broadcast_to(window[WINDOW - self.hours + 1 :], (len(futures), self.hours - 1, len(VARIABLES)))
-        fired = self.fires(dict(zip(VARIABLES, np.concatenate([lead_in, futures], axis=1).transpose(2, 0, 1))))
-        hit, first = fired.any(axis=1), self.when[0]
-        expected = hour_moment(hour + 1 + int(np.median(fired[hit].argmax(axis=1)))) if hit.any() else None
-        extremes = (np.max if first.below is None else np.min)(futures[..., VARIABLES.index(first.variable)], axis=1)
-        return Risk(round(float(hit.mean()), 2), expected, first.variable, round(float(np.median(extremes)), 2))
+    def risk(self, window: Window, futures: Array) -> Risk | None:
+        """From the share of `futures` (scenario, lead, variable) on which the rule fires; None if they cannot say."""
+        series = {}
+        for name in (condition.variable for condition in self.when):
+            if name not in FORECAST_VARIABLES or np.isnan(futures[0, 0, FORECAST_VARIABLES.index(name)]):
+                return None
+            slot = FORECAST_VARIABLES.index(name)
+            endured = window.values[HISTORY_HOURS - self.hours + 1 :, slot]  # these hours count too
+            series[name] = np.hstack([np.tile(endured, (len(futures), 1)), futures[..., slot]])
+        fired = self.fires(series)  # (scenario, lead)
+        hit = fired.any(axis=1)
+        expected_at = None
+        if hit.any():
+            expected_at = hour_moment(window.hour + 1 + int(np.median(fired[hit].argmax(axis=1))))
+        first = self.when[0]
+        ahead = series[first.variable][:, -HORIZON_HOURS:]
+        extremes = ahead.max(axis=1) if first.below is None else ahead.min(axis=1)
+        return Risk(round(float(hit.mean()), 2), expected_at, first.variable, round(float(np.median(extremes)), 2))
 
 
 class _Preset(Settings, frozen=True):

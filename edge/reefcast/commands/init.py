@@ -8,15 +8,15 @@ from pathlib import Path
 import msgspec
 
 from reefcast.errors import UserError
-from reefcast.sensors.bus import DRIVERS
 
 _EXAMPLE_PORT = re.compile(r'"/dev/serial/by-id/YOUR-[A-Z-]+"')
 
 
 def example_of(driver: str) -> Path:
-    if driver not in DRIVERS:
-        raise UserError(f"there is no driver {driver!r}; choose from {', '.join(DRIVERS)}")
-    return Path(str(files("reefcast_examples") / f"{driver}.toml"))
+    examples = {path.stem: path for path in sorted(Path(str(files("reefcast_examples"))).glob("*.toml"))}
+    if driver not in examples:
+        raise UserError(f"there is no example of a driver {driver!r}; choose from {', '.join(examples)}")
+    return examples[driver]
 
 
 def stable_ports() -> list[str]:
@@ -32,7 +32,8 @@ def instrument_block(driver: str, ports: list[str]) -> str:
 
 
 def main(arguments: Namespace) -> None:
-    ports, path = stable_ports(), arguments.config
+    ports = stable_ports()
+    path = arguments.config
     if path.exists():
         raise UserError(f"{path} exists; edit it, or move it away first")
     state = "/var/lib/reefcast" if path.resolve().parent == Path("/etc/reefcast") else "state"

@@ -5,28 +5,31 @@ from argparse import Namespace
 from contextlib import closing
 from itertools import groupby
 
-from reefcast.alerts.blindness import is_dry, unread_oxygen
-from reefcast.alerts.lookout import channels_read
+from reefcast.alerts.blindness import unread_oxygen
+from reefcast.broker import BrokerError
 from reefcast.commands.service_user import USER, barred_by_unit, become_service_user
 from reefcast.config import Config, load_config
-from reefcast.daemon.clock import Clock, Timeline
-from reefcast.daemon.host import daemon_running, describe_system
+from reefcast.core.flags import words_of
+from reefcast.core.reading import Reading, Stamp, Value, new_id
+from reefcast.daemon.clock import Clock
+from reefcast.daemon.host import describe_system
+from reefcast.daemon.timeline import follow, resume
 from reefcast.errors import UserError
-from reefcast.messages import Value, new_id, topic
+from reefcast.lock import daemon_running
+from reefcast.messages import topic
 from reefcast.quality.assess import assess
-from reefcast.quality.ring import Ring
-from reefcast.quality.stations import measured_names
-from reefcast.reading import Reading, Stamp
+from reefcast.quality.recent import RecentReadings
 from reefcast.sensors.bus import Bus
+from reefcast.sensors.calibration import measurements_in
 from reefcast.sensors.driver import Request
-from reefcast.sensors.settings import AquaTroll, ExoModbus, Modbus, Serial
+from reefcast.sensors.settings import InstrumentSettings
 from reefcast.store.store import Outgoing
-from reefcast.uplink.connection import BrokerError
 from reefcast.uplink.echo import Echo, no_echo_advice
 from reefcast.uplink.link import Link, client_id_of
 
 _MAX_SHOWN_BYTES = 300
-_MAX_PLAUSIBLE = 1e7  # of a channel that has no checks of its own
+_MAX_PLAUSIBLE = 1e9  # of a channel that has no checks of its own; SDI-12 has room for nine digits
+_FORECAST_BYTES = 12_000  # with room to spare
 
 
 def _print_transcript(bus: Bus, binary: bool) -> None:
@@ -36,14 +39,14 @@ def _print_transcript(bus: Bus, binary: bool) -> None:
 
 
 def _reasons(value: Value) -> str:
-    return ", ".join(reason for reason in value.reasons if reason != "uncompared")
+    return ", ".join(reason for reason in words_of(value.reasons) if reason != "uncompared")
 
 
 def _is_plausible(value: Value) -> bool:
     """On the dock, a sonde is out of the water."""
     if value.derived:
         return True
-    passed = value.good is not None or (is_dry(value) and _reasons(value) == "out_of_water")
+    passed = value.good is not None or (value.is_dry and _reasons(value) == "out_of_water")
     return passed and value.value is not None and abs(value.value) < _MAX_PLAUSIBLE
 
 
@@ -51,16 +54,16 @@ def _listed(values: dict[str, Value]) -> str:
     return ", ".join(f"{name} {each.value:g} {each.unit}".strip() for name, each in values.items() if not each.derived)
 
 
-def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp) -> list[str]:
+def probe_instrument(config: Config, instrument: InstrumentSettings, recent: RecentReadings, now: Stamp) -> list[str]:
     print(f"\n{instrument.name} ({instrument.driver} on {instrument.port}); warming up and sampling can take minutes")
     with closing(Bus()) as bus:
-        sample = bus.sample(instrument, Request(ring.water(now.utc_s), wipe=instrument.wipe_interval_s > 0))
-        _print_transcript(bus, isinstance(instrument, Modbus | ExoModbus | AquaTroll))
+        sample = bus.sample(instrument, Request(recent.current_values(now.utc_s), wipe=instrument.wipe_interval_s > 0))
+        _print_transcript(bus, instrument.binary)
         if sample.error:
             return [f"{instrument.name} {sample.error}"]
         other_readings = bus.drivers[instrument.name].other_readings()
-    measured = measured_names(config.instrument)
-    values = assess(sample, now.utc_s, ring, measured, in_service=False)
+    layout = config.layout()
+    values = assess(layout, instrument.name, measurements_in(sample), now.utc_s, recent)
     problems = []
     for name, value in values.items():
         origin = "derived " if value.derived else ""
@@ -70,13 +73,24 @@ def probe_instrument(config: Config, instrument: Serial, ring: Ring, now: Stamp)
             problems.append(f"{name} is {fault}; check the sensor, and its `source` and `unit` in `channels`")
     if problems:
         for advice, raws in other_readings.items():
-            other = assess(sample._replace(values=raws), now.utc_s, ring, measured, in_service=False)
+            other = assess(layout, instrument.name, measurements_in(sample._replace(values=raws)), now.utc_s, recent)
             if all(map(_is_plausible, other.values())):
                 problems.append(f"{instrument.name} may need {advice}, which gives {_listed(other)}")
-    if getattr(instrument, "gps_time", False) and not sample.gps_fix:
+    if instrument.gives_time and not sample.gps_fix:
         problems.append(f"{instrument.name} has no GPS fix; give its antenna a view of the sky")
-    ring.add(Reading(new_id(), now, instrument.name, values))
+    recent.add(Reading(new_id(), now, instrument.name, values))
     return problems
+
+
+def _takes_a_forecast(link: Link, config: Config) -> bool:
+    padding = b" " * _FORECAST_BYTES
+    try:
+        if config.mqtt.protocol == "3.1.1":
+            return Echo(link, config.buoy, {}).comes_back(padding)
+        (answer,) = link.publish([Outgoing("", topic(config.buoy, "probe"), b'""' + padding, newest=False)])
+    except (BrokerError, OSError, ValueError):  # the last is paho's, for a reason code that Mosquitto should not send
+        return False
+    return answer.refusal is None
 
 
 def probe_broker(config: Config, beside_daemon: bool) -> list[str]:
@@ -87,6 +101,7 @@ def probe_broker(config: Config, beside_daemon: bool) -> list[str]:
         with closing(Link(config.mqtt, client_id, test_topic)) as link:
             (answer,) = link.publish([Outgoing("", test_topic, b"")])  # empty, so that nothing stays retained
             proven = config.mqtt.protocol == "5" or Echo(link, config.buoy, {}).comes_back()
+            fits = bool(answer.refusal) or not proven or _takes_a_forecast(link, config)
             link.client.disconnect()
     except (BrokerError, OSError) as error:
         return [str(error)]
@@ -96,6 +111,10 @@ def probe_broker(config: Config, beside_daemon: bool) -> list[str]:
         ]
     if not proven:
         return [no_echo_advice(config.buoy, "this buoy's messages")]
+    if not fits:
+        return [
+            f"the broker does not take a message of {_FORECAST_BYTES} bytes, as forecasts need; raise its size limit"
+        ]
     print(f"\nThe broker at {config.mqtt.host} accepted a test message.")
     if not link.retains:
         print("It retains nothing, so a new subscriber learns of this buoy only with its next message.")
@@ -104,21 +123,20 @@ def probe_broker(config: Config, beside_daemon: bool) -> list[str]:
 
 def main(arguments: Namespace) -> None:
     config = load_config(arguments.config)
-    clock = Clock()
-    timeline = Timeline.resume(clock, None)
-    timeline.follow(clock, config.rtc)
+    clocks = Clock().read()
+    timeline, _ = follow(resume(None, clocks), clocks, config.rtc)
     print(f"{arguments.config} is valid. {describe_system()}. Clock: {timeline.source}.")
-    problems = list(unread_oxygen(config.instrument, channels_read(config.alerts.rules())).values())
+    problems = list(unread_oxygen(config.layout(), config.alerts.rules()).values())
     beside_daemon = os.access(config.state_folder, os.R_OK) and daemon_running(config.state_folder)
     if become_service_user():
         print(f"Checking as the service's user, {USER}.")
         if not os.access(arguments.config, os.R_OK):
             problems.append(f"the user {USER} cannot read {arguments.config}; give the file to that group")
         problems += filter(None, (barred_by_unit(instrument.port) for instrument in config.instrument))
-    now = timeline.stamp(clock.monotonic_s())
-    ring = Ring()
+    now = timeline.stamp(clocks.monotonic_s)
+    recent = RecentReadings()
     for instrument in sorted(config.instrument, key=lambda each: len(each.needs)):
-        problems += probe_instrument(config, instrument, ring, now)
+        problems += probe_instrument(config, instrument, recent, now)
     problems += probe_broker(config, beside_daemon)
     if problems:
         raise UserError("\n- ".join(["to mend:", *problems]))

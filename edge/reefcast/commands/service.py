@@ -3,10 +3,10 @@
 from argparse import Namespace
 
 from reefcast.config import load_config
+from reefcast.core.times import HOUR_S
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.visits import end_visit, start_visit
 from reefcast.errors import UserError
-from reefcast.variables import HOUR_S
 
 
 def main(arguments: Namespace) -> None:

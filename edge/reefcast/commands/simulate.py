@@ -9,25 +9,30 @@ import numpy as np
 
 from reefcast.commands.init import example_of, instrument_block
 from reefcast.config import Config
+from reefcast.core.seawater import conductance_factor
+from reefcast.core.series import HourlySeries, as_readings
+from reefcast.core.times import HOUR_S
+from reefcast.errors import UserError
 from reefcast.simulator.buoy import replayed
 from reefcast.simulator.estuary import estuary
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
 from reefcast.tomlfile import read_toml
-from reefcast.variables import HOUR_S
 
 
 def main(arguments: Namespace) -> None:
     instruments = read_toml(example_of(arguments.driver), Config).instrument
+    if arguments.driver not in VIRTUAL:
+        raise UserError(f"there is no virtual {arguments.driver!r}; choose from {', '.join(VIRTUAL)}")
     link = arguments.link.absolute()
     links = [link, *(link.with_name(f"{link.name}-{each.name}") for each in instruments[1:])]
     hours = int(time.time() // HOUR_S) + np.arange(366 * 24)
-    variables = replayed(hours, estuary(hours, seed=0), time.time)
+    variables = replayed(as_readings(HourlySeries(hours, estuary(hours, seed=0))), HOUR_S, time.time)
 
     def water() -> dict[str, float]:
         now = dict(variables())
         specific = 1.6 * now["salinity"]  # near enough, in mS/cm
-        actual = specific * (1 + 0.0191 * (now["temperature"] - 25))
+        actual = specific * float(conductance_factor(now["temperature"]))
         return now | {
             "depth": now["tide"],
             "battery": 12.6,

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reefcast.config import load_config
+from reefcast.core.times import HOUR_S, duration
 from reefcast.daemon.clock import Clock
-from reefcast.daemon.host import daemon_running
 from reefcast.errors import UserError
+from reefcast.lock import daemon_running
 from reefcast.messages import Health, Sensor
-from reefcast.reading import Stamp
 from reefcast.store import queries
-from reefcast.times import duration
-from reefcast.variables import HOUR_S
+from reefcast.store.stored import StoredStamp
 
 
-def age_of(saved: Stamp, clock: Clock, has_rtc: bool) -> float | None:
+def age_of(saved: StoredStamp, clock: Clock, has_rtc: bool) -> float | None:
     """In seconds; None if it is from an earlier boot and no clock can say."""
     if saved.boot == clock.boot:
         return clock.monotonic_s() - saved.monotonic_s
@@ -65,9 +64,11 @@ def describe(health: Health, age_s: float | None) -> Iterator[tuple[str, str]]:
 
 
 def main(arguments: Namespace) -> None:
-    config, clock = load_config(arguments.config), Clock()
-    with queries.beside_daemon(config.state_folder) as database:
-        health, beat = queries.state(database, "health", Health), queries.state(database, "beat", Stamp)
+    config = load_config(arguments.config)
+    clock = Clock()
+    with queries.open_read_only(config.state_folder) as database:
+        health = queries.state(database, "health", Health)
+        beat = queries.state(database, "beat", StoredStamp)
         uplink = queries.state(database, "uplink", str)
         backlog = queries.backlog(database)
     running = daemon_running(config.state_folder)

@@ -1,47 +1,12 @@
-"""What the daemon shares with the rest of the machine: its lock, its heartbeat and systemd."""
+"""What the daemon shares with the rest of the machine: systemd, and what board this is."""
 
-import fcntl
 import os
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from reefcast.errors import UserError
-
 _BEAT_S = 4
-
-
-@contextmanager
-def sole_daemon(state_folder: Path) -> Iterator[None]:
-    """Locks the folder itself, which works on a full disk too."""
-    state_folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(state_folder, os.O_RDONLY)
-    try:
-        for patience in range(5, -1, -1):  # `status` holds it for an instant
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if not patience:
-                raise UserError(
-                    f"another reefcast is running on {state_folder}; stop it first, or give this one another `state`"
-                )
-            time.sleep(0.05)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def daemon_running(state_folder: Path) -> bool:
-    descriptor = os.open(state_folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    finally:
-        os.close(descriptor)
-    return False
 
 
 def notify(message: str) -> None:

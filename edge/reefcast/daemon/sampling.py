@@ -4,21 +4,27 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import sources_of
 from reefcast.daemon.clock import Events
-from reefcast.quality.derive import FORMULAS
 from reefcast.sensors.bus import Bus, Sample
 from reefcast.sensors.driver import Request
-from reefcast.sensors.settings import Serial
+from reefcast.sensors.settings import InstrumentSettings
 
 log = logging.getLogger(__name__)
 _PATIENCE_S = 120  # for another instrument's temperature or salinity
-_STUCK_S = 3 * 3600  # every wait in a driver is shorter than this
-_GIVES = {formula.source: formula.variable for formula in FORMULAS if formula.variable == "salinity"}
+_STUCK_S = 3 * HOUR_S  # every wait in a driver is shorter than this
+_GIVES = dict.fromkeys(sources_of("salinity"), "salinity")
 
 
 class Samplers:
-    def __init__(self, instruments: Sequence[Serial], events: Events, on_sample: Callable[[Sample], None]) -> None:
-        self._instruments, self._events, self._on_sample = instruments, events, on_sample
+    def __init__(
+        self, instruments: Sequence[InstrumentSettings], events: Events, on_sample: Callable[[Sample, bool], None]
+    ) -> None:
+        """`on_sample` is called through `events`, with each sample and whether it is a second one."""
+        self._instruments = instruments
+        self._events = events
+        self._on_sample = on_sample
         self._buses = {instrument.port: Bus() for instrument in instruments}
         self._due: dict[str, float] = {}  # by instrument name: since when
         self._running: dict[str, float] = {}  # by port: since when
@@ -41,7 +47,7 @@ class Samplers:
         self._due[name] = monotonic_s - _PATIENCE_S / 2
         self._again.add(name)
 
-    def start_due(self, monotonic_s: float, request_for: Callable[[Serial], Request]) -> None:
+    def start_due(self, monotonic_s: float, request_for: Callable[[InstrumentSettings], Request]) -> None:
         due = [instrument for instrument in self._instruments if instrument.name in self._due]
         # The longest waiting goes first, so that a slow neighbour on the bus cannot starve it.
         for instrument in sorted(due, key=lambda each: (each.name not in self._again, self._due[each.name])):
@@ -62,7 +68,7 @@ class Samplers:
             bus.stop.set()
         self.release_ports()
 
-    def _sample(self, instrument: Serial, request: Request) -> None:
+    def _sample(self, instrument: InstrumentSettings, request: Request) -> None:
         bus = self._buses[instrument.port]
         try:
             sample = bus.sample(instrument, request)
@@ -75,6 +81,7 @@ class Samplers:
     def _finish(self, sample: Sample) -> None:
         name = sample.instrument.name
         del self._due[name], self._running[sample.instrument.port]
+        is_second_sample = name in self._again
         self._again.discard(name)
         if sample.error != self.errors.get(name):
             log.log(
@@ -84,4 +91,4 @@ class Samplers:
                 sample.error or "answers again",
             )
         self.errors[name] = sample.error
-        self._on_sample(sample)
+        self._on_sample(sample, is_second_sample)

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 
-from reefcast.quality.hourly import HALF_HOUR_S
-from reefcast.variables import HOUR_S
+from reefcast.core.times import HALF_HOUR_S, HOUR_S
 
 LOW_OXYGEN_PERIOD_S = 15 * 60
+CONFIRMATION_PATIENCE_S = 120  # for a second sample, before an alert goes out unconfirmed
 _WIPE_DELAY_S = 300  # a reading is timed at its end, which after a wipe is up to this long after its slot
 _EARLY_S = 1.0  # a wait may end this early, and must not take the same slot twice
 _LATE_S = 0.01  # so that rounding never puts a reading before its slot
+
+
+def sampling_period_s(usual_s: float, faster: bool) -> float:
+    return min(usual_s, LOW_OXYGEN_PERIOD_S) if faster else usual_s
 
 
 def until_next_slot_s(utc_s: float, period_s: float) -> float:

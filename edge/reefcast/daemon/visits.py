@@ -21,8 +21,11 @@ def _path(state_folder: Path) -> Path:
     return state_folder / "service.json"
 
 
-def in_service(state_folder: Path, clock: Clock, period_s: float) -> bool:
-    """Ends a visit whose time is up. Each reboot counts as one sampling period, as it is on a buoy that sleeps."""
+def follow_visit(state_folder: Path, clock: Clock, period_s: float) -> bool:
+    """Returns whether a visit is under way, and ends one whose time is up.
+
+    Each reboot counts as one sampling period, as it is on a buoy that sleeps.
+    """
     try:
         visit = msgspec.json.decode(_path(state_folder).read_bytes(), type=Visit)
     except (OSError, msgspec.DecodeError):

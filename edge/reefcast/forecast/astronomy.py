@@ -1,10 +1,16 @@
-"""What the clock says about the sun, the season and the tide."""
+"""What the clock says about the sun, the season and the tide.
+
+Speeds and nodal factors are those of Schureman's Manual of Harmonic Analysis and Prediction of Tides, to first order.
+"""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from reefcast.variables import Array, Position
+from reefcast.core.arrays import Array
+
+Position = tuple[float, float]  # degrees north, degrees east
 
 # Tidal constituents in degrees an hour, strongest first. S1, S2 and their kin carry the daily cycle too.
 SPEEDS = {
@@ -20,43 +26,68 @@ _NODAL = {
     "M4": (-0.074, 1), "K1": (0.136, -1), "O1": (0.189, 1), "Q1": (0.189, 1), "K2": (0.298, -1),
     "J1": (0.198, -1), "OO1": (0.64, -1),
 }  # fmt: skip
-_NODE_SPEED, _NODE_IN_1970 = -0.00220641, 345.3
+_NODE_SPEED = -0.00220641
+_NODE_IN_1970 = 345.3
+_FULL_SEASON_LATITUDE = 30  # the season fades from here to the equator, and is opposite in the south
 # Spring-neap, perigee and declination cycles are nearly in step the world over, unlike the tide itself.
 _BEATS = [SPEEDS[a] - SPEEDS[b] for a, b in (("S2", "M2"), ("M2", "N2"), ("K1", "O1"))]
 
-SKY_SIZE = 2 + 2 * (2 + len(_BEATS))  # timed, placed, time of day, season, beats
+# The calendar block: clock trusted, has position; then two columns each for the time of day, the season and each beat.
+SEASON_COLUMN = 4
+CALENDAR_SIZE = SEASON_COLUMN + 2 * (1 + len(_BEATS))
 TIDES_SIZE = 2 * len(SPEEDS)
 
 
-def clock_features(hours: Array, position: Position | None) -> Array:
-    """`SKY_SIZE` columns that mean the same at any site, then `TIDES_SIZE` for a site model to fit.
+class _Term(NamedTuple):
+    amplitude: float
+    speed: float  # degrees an hour
+    phase: float = 0.0  # degrees, at the start of 1970
 
-    A NaN hour stands for an untrusted clock, and gives zeros.
+
+class _Waves(NamedTuple):
+    speeds: Array  # (term,), in radians an hour
+    phases: Array  # (term,)
+    amplitudes: Array  # (term, column)
+
+
+def clock_features(hours: Array, position: Position | None) -> Array:
+    """For `hours` (window,): (window, column). `CALENDAR_SIZE` columns that mean the same at any site,
+    then `TIDES_SIZE` for a site model to fit. A NaN hour stands for an untrusted clock, and gives zeros.
     """
-    speeds, phases, mixing = _waves(position)
-    features: Array = np.cos(hours[:, None] * speeds + phases) @ mixing
+    waves = _waves(position)
+    features: Array = np.cos(hours[:, None] * waves.speeds + waves.phases) @ waves.amplitudes
     features[np.isnan(hours)] = 0
     return features
 
 
-@lru_cache(maxsize=32)
-def _waves(position: Position | None) -> tuple[Array, Array, Array]:
-    """Every feature as a sum of cosines, so that one call computes them all."""
+def _cycles(position: Position | None) -> list[list[_Term]]:
+    """Each gives two columns, its cosine and its sine."""
     latitude, longitude = position or (0.0, 0.0)
-    placed = float(position is not None)
-    season = float(np.clip(latitude / 30, -1, 1))  # opposite in the south, and fading towards the equator
-    cycles = [[(placed, 15.0, longitude)], [(season, SPEEDS["SA"], 0.0)]]  # amplitude, speed, phase
-    cycles += [[(1.0, beat, 0.0)] for beat in _BEATS]
+    time_of_day = [_Term(float(position is not None), SPEEDS["S1"], longitude)]
+    season = [_Term(float(np.clip(latitude / _FULL_SEASON_LATITUDE, -1, 1)), SPEEDS["SA"])]
+    cycles = [time_of_day, season, *([_Term(1.0, beat)] for beat in _BEATS)]
     for name, speed in SPEEDS.items():
-        cycles.append([(1.0, speed, 0.0)])
+        terms = [_Term(1.0, speed)]
         if name in _NODAL:
             size, sign = _NODAL[name]
-            cycles[-1].append((size, speed + sign * _NODE_SPEED, sign * _NODE_IN_1970))
-    columns = [[(1.0, 0.0, 0.0)], [(placed, 0.0, 0.0)]]
-    columns += [[(a, speed, phase - lag) for a, speed, phase in cycle] for cycle in cycles for lag in (0, 90)]
-    amplitudes, speeds, phases, owners = np.array([(*w, i) for i, waves in enumerate(columns) for w in waves]).T
-    return (
-        np.radians(speeds),
-        np.radians(phases),
-        amplitudes[:, None] * np.eye(len(columns))[owners.astype(int)],
-    )
+            terms.append(_Term(size, speed + sign * _NODE_SPEED, sign * _NODE_IN_1970))
+        cycles.append(terms)
+    return cycles
+
+
+@lru_cache(maxsize=32)
+def _waves(position: Position | None) -> _Waves:
+    """Every column as a sum of cosines, so that one call computes them all."""
+    clock_trusted = [_Term(1.0, 0.0)]
+    has_position = [_Term(float(position is not None), 0.0)]
+    columns = [clock_trusted, has_position]
+    for cycle in _cycles(position):
+        columns.append(cycle)
+        columns.append([term._replace(phase=term.phase - 90) for term in cycle])
+    terms = [(column, term) for column, own in enumerate(columns) for term in own]
+    amplitudes = np.zeros((len(terms), len(columns)))
+    for row, (column, term) in enumerate(terms):
+        amplitudes[row, column] = term.amplitude
+    speeds = np.radians([term.speed for _, term in terms])
+    phases = np.radians([term.phase for _, term in terms])
+    return _Waves(speeds, phases, amplitudes)

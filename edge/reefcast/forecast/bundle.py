@@ -11,21 +11,42 @@ from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 
+from reefcast.core.series import HISTORY_HOURS
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.durable import replacing
 from reefcast.errors import UserError
+from reefcast.forecast.features import Inputs
 
-FORMAT = 1
+NEWEST_FORMAT = 2  # which declares its inputs. Format 1 always had these:
+_FORMAT_1_SPREADS = {
+    "temperature": 0.1, "salinity": 0.05, "vertical_velocity": 1e-5, "tide": 0.02,
+    "do_percent": 1.0, "do_mgl": 0.08, "ph": 0.03,
+}  # fmt: skip
+FORMAT_1_INPUTS = Inputs(
+    variables=tuple(_FORMAT_1_SPREADS),
+    history_hours=48,
+    min_spreads=_FORMAT_1_SPREADS,
+    blocks=("values", "scaled_change", "known", "last", "spread", "calendar", "tides"),
+)
 THIS_PLATFORM = f"{platform.system()}-{platform.machine()}".lower()
 BUOY_PLATFORM = "linux-aarch64"
 
-MANIFEST, NETWORK, PATHS, LEAVES = "manifest.json", "network.onnx", "paths.npy", "leaves.npy"
-EXAMPLE_WINDOWS, EXAMPLE_HOURS, EXAMPLE_OUTPUTS = (f"selftest/{x}.npy" for x in ("windows", "hours", "outputs"))
+MANIFEST = "manifest.json"
+NETWORK = "network.onnx"
+SCENARIOS = "paths.npy"
+LEAVES = "leaves.npy"
+EXAMPLE_WINDOWS = "selftest/windows.npy"
+EXAMPLE_HOURS = "selftest/hours.npy"
+EXAMPLE_OUTPUTS = "selftest/outputs.npy"
 _MEMBER = re.compile(r"([\w-]+/)?[\w-]+\.\w+")
-_MOST_BYTES, _MOST_MEMBERS, _MOST_MANIFEST_BYTES = 1 << 30, 2000, 1 << 20
+_MAX_BYTES = 1 << 30
+_MAX_MEMBERS = 2000
+_MAX_MANIFEST_BYTES = 1 << 20
 
 
-class Trained(msgspec.Struct, frozen=True):
+class VariableStats(msgspec.Struct, frozen=True):
     """What training saw of one variable. Errors are on the validation period."""
 
     unit: str
@@ -37,14 +58,15 @@ class Trained(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+    format: int = NEWEST_FORMAT
     name: str
+    inputs: Inputs
     recipe: dict[str, Any]
     seed: int
     position: tuple[float, float] | None
     training_period: tuple[str, str]
     validation_period: tuple[str, str]
-    variables: dict[str, Trained]
+    variables: dict[str, VariableStats]
     verdict: str
     fitted_to_site: bool  # false for the general model, and for a site bundle that fell back to it
     forest_outputs: int = 0
@@ -62,6 +84,28 @@ class _Version(msgspec.Struct):
     format: int
 
 
+def _current_manifest(text: bytes, path: Path) -> Manifest:
+    """Migrated from whichever format it was written in."""
+    found = msgspec.json.decode(text, type=_Version).format
+    if found > NEWEST_FORMAT:
+        raise UserError(f"{path} is a format {found} bundle, and this reads up to {NEWEST_FORMAT}; upgrade reefcast")
+    fields = msgspec.json.decode(text, type=dict[str, Any])
+    if found == 1:
+        fields["inputs"] = msgspec.to_builtins(FORMAT_1_INPUTS)
+    return msgspec.convert(fields, Manifest)
+
+
+def _check_inputs(inputs: Inputs, path: Path) -> None:
+    lacking = [name for name in inputs.variables if name not in FORECAST_VARIABLES]
+    lacking += [name for name in inputs.blocks if name not in inputs.block_sizes]
+    if inputs.history_hours > HISTORY_HOURS:
+        lacking.append(f"{inputs.history_hours} hours of history")
+    if lacking:
+        raise UserError(f"{path} needs {', '.join(lacking)}, which this release cannot give it; upgrade reefcast")
+    if inputs.history_hours < 1 or not inputs.blocks or inputs.min_spreads.keys() != set(inputs.variables):
+        raise ValueError("its manifest's inputs are incomplete")
+
+
 def library_member(platform_name: str) -> str:
     return f"{platform_name}/forest.so"
 
@@ -73,16 +117,15 @@ class Bundle:
         self.path = path
         with self._archive() as archive:
             members = archive.infolist()
-            if len(members) > _MOST_MEMBERS or sum(member.file_size for member in members) > _MOST_BYTES:
-                raise ValueError(f"it unpacks to more than {_MOST_BYTES >> 20} MB or {_MOST_MEMBERS} files")
+            if len(members) > _MAX_MEMBERS or sum(member.file_size for member in members) > _MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {_MAX_BYTES >> 20} MB or {_MAX_MEMBERS} files")
             if odd := [member.filename for member in members if not _MEMBER.fullmatch(member.filename)]:
                 raise ValueError(f"it holds the unsafe path {odd[0]!r}")
             with archive.open(MANIFEST) as member:
-                text = member.read(_MOST_MANIFEST_BYTES)
-            if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-                raise UserError(f"{path} is a format {version} bundle and this is format {FORMAT}; upgrade reefcast")
-            self.manifest = msgspec.json.decode(text, type=Manifest)
-            if {NETWORK, PATHS} - set(self.manifest.sha256):
+                text = member.read(_MAX_MANIFEST_BYTES)
+            self.manifest = _current_manifest(text, path)
+            _check_inputs(self.manifest.inputs, path)
+            if {NETWORK, SCENARIOS} - set(self.manifest.sha256):
                 raise ValueError("its manifest lists no model")
 
     @contextmanager
@@ -110,8 +153,23 @@ class Bundle:
 
 
 def write_bundle(path: Path, manifest: Manifest, parts: dict[str, bytes]) -> None:
+    """In the oldest format that can hold it, so that a buoy need not be upgraded before it is retrained."""
+    if manifest.format == NEWEST_FORMAT and manifest.inputs == FORMAT_1_INPUTS:
+        manifest = msgspec.structs.replace(manifest, format=1)
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in parts.items()}
     text = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(manifest, sha256=checksums)))
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, data in ({MANIFEST: text} | parts).items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # undated, so reproducible
+
+
+def variable_table(manifest: Manifest) -> str:
+    """As text: each variable's validation errors and weights."""
+    lines = [f"{'variable':<19}{'unit':<6}{'RMSE':>9}{'naive':>9}{'ratio':>7}  weights"]
+    for name, trained in manifest.variables.items():
+        model, naive = (np.nan if error is None else error for error in (trained.rmse, trained.naive_rmse))
+        weights = ", ".join(f"{part} {weight:.2f}" for part, weight in trained.weights.items())
+        lines.append(
+            f"{name:<19}{trained.unit:<6}{model:>9.3g}{naive:>9.3g}{model / (naive or np.nan):>7.2f}  {weights}"
+        )
+    return "\n".join(lines)

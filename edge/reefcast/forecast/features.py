@@ -1,67 +1,128 @@
-"""The one row of numbers that every model reads. Bundles depend on this layout: it is part of their format."""
+"""The row of numbers that a model reads. Each bundle declares its own `Inputs`."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from reefcast.forecast.astronomy import SKY_SIZE, TIDES_SIZE
-from reefcast.variables import COUNT, WINDOW, Array
+from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS
+from reefcast.core.variables import FORECASTING
+from reefcast.forecast.astronomy import CALENDAR_SIZE, TIDES_SIZE
 
-SHORT_GAP = 3  # hours; longer gaps are masked
-STALE_AFTER = 6  # a variable with no value in this many hours gets no forecast
-SHORTEST_HISTORY = 12  # nor does one with fewer hourly values than a tidal cycle has
+MAX_FILLED_GAP_HOURS = 3  # longer gaps are masked
+STALE_AFTER_HOURS = 6  # a variable with no value in this many gets no forecast
+MIN_HISTORY_HOURS = 12  # nor does one with fewer hourly values than a tidal cycle has
 
-# Each block of the window is hour by variable, oldest hour first.
-LAYOUT = {
-    "values": WINDOW * COUNT,  # in own units; masked hours hold the last value, absent variables NaN
-    "shape": WINDOW * COUNT,  # change from the last value, in spreads
-    "known": WINDOW * COUNT,
-    "last": COUNT,  # zero for an absent variable
-    "spread": COUNT,
-    "sky": SKY_SIZE,
-    "tides": TIDES_SIZE,
-}
-ROW_SIZE = sum(LAYOUT.values())
-COLUMNS = dict(zip(LAYOUT, np.split(np.arange(ROW_SIZE), np.cumsum(list(LAYOUT.values()))[:-1])))
 
-# About one step of a sonde's resolution, so that still water does not divide by zero.
-_LEAST_SPREAD = np.array([0.1, 0.05, 1e-5, 0.02, 1.0, 0.08, 0.03], np.float32)
-_HOURS = np.arange(WINDOW, dtype=np.int8)[:, None]
-_MEAN = np.full(WINDOW, 1 / WINDOW, np.float32)
+class Inputs(Struct, frozen=True, dict=True):
+    variables: tuple[str, ...]  # the model's own `variable` axis, of its inputs and its outputs
+    history_hours: int
+    min_spreads: dict[str, float]  # by variable, in its unit
+    blocks: tuple[str, ...]  # of the row, in order; each is a key of `block_sizes`
+
+    @cached_property
+    def block_sizes(self) -> dict[str, int]:
+        """Every block that `make_features` can make. Those of the window are (hour, variable), oldest hour first."""
+        window = self.history_hours * len(self.variables)
+        return {
+            "values": window,  # in own units; masked hours hold the last value, and absent variables NaN
+            "scaled_change": window,  # from the last value, in spreads
+            "known": window,
+            "last": len(self.variables),  # zero for an absent variable
+            "spread": len(self.variables),
+            "calendar": CALENDAR_SIZE,
+            "tides": TIDES_SIZE,
+        }
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:
+        """Where each block lies in the row."""
+        ends = np.cumsum([self.block_sizes[name] for name in self.blocks])
+        return {name: np.arange(end - self.block_sizes[name], end) for name, end in zip(self.blocks, ends)}
+
+    @property
+    def row_size(self) -> int:
+        return sum(self.block_sizes[name] for name in self.blocks)
+
+    @cached_property
+    def min_spread_array(self) -> Array:
+        return np.array([self.min_spreads[name] for name in self.variables], np.float32)
+
+
+# What this release trains on.
+TRAINING_INPUTS = Inputs(
+    variables=tuple(FORECASTING),
+    history_hours=HISTORY_HOURS,
+    min_spreads={name: forecasting.resolution for name, forecasting in FORECASTING.items()},
+    blocks=("values", "scaled_change", "known", "last", "spread", "calendar", "tides"),
+)
 
 
 class Features(NamedTuple):
-    rows: Array  # window, ROW_SIZE
-    last: Array  # window, 1, variable; NaN where there is to be no forecast
-    spread: Array  # window, 1, variable
+    rows: Array  # (window, column)
+    last: Array  # (window, 1, variable); NaN where there is to be no forecast
+    spread: Array  # (window, 1, variable): the window's standard deviation, plus the least spread
 
 
-def describe(windows: Array, clock: Array) -> Features:
-    """From windows (window, hour, variable; NaN where missing) and their `clock_features`."""
+class FilledWindows(NamedTuple):
+    """Both are (window, hour, variable)."""
+
+    values: Array  # an hour that is not known holds the last value; a variable that gets no forecast is NaN
+    known: Array  # observed, or interpolated
+
+
+def make_features(windows: Array, clock: Array, inputs: Inputs) -> Features:
+    """From windows (window, hour, variable) in the shape of `inputs`, and their `clock_features`."""
     values = windows.astype(np.float32)
-    known = values == values
+    known = ~np.isnan(values)
     if (known != known[:, :1]).any():  # usually a variable is either whole or absent
         values, known = fill_gaps(values)
-    last = values[:, -1:]
-    level = np.where(values == values, values, np.float32(0))
+    level = np.where(np.isnan(values), np.float32(0), values)
     change = level - level[:, -1:]
-    variance = _MEAN @ (change * change) - (_MEAN @ change) ** 2
-    spread = (np.sqrt(np.abs(variance)) + _LEAST_SPREAD)[:, None]
-    blocks = values, change / spread, known, level[:, -1], spread, clock
-    rows = np.concatenate([block.reshape(len(values), -1) for block in blocks], axis=1, dtype=np.float32)
-    return Features(rows, last, spread)
+    averaging = np.full(inputs.history_hours, 1 / inputs.history_hours, np.float32)  # quicker than `mean`
+    variance = averaging @ (change * change) - (averaging @ change) ** 2
+    spread = (np.sqrt(np.abs(variance)) + inputs.min_spread_array)[:, None]
+    blocks = {
+        "values": values,
+        "scaled_change": change / spread,
+        "known": known,
+        "last": level[:, -1],
+        "spread": spread,
+        "calendar": clock[:, :CALENDAR_SIZE],
+        "tides": clock[:, CALENDAR_SIZE:],
+    }
+    rows = np.concatenate([blocks[name].reshape(len(values), -1) for name in inputs.blocks], axis=1, dtype=np.float32)
+    return Features(rows, values[:, -1:], spread)
 
 
-def fill_gaps(windows: Array) -> tuple[Array, Array]:
-    """Interpolate short gaps that have closed inside the window, and say which hours are then known."""
+def _is_forecast(seen: Array) -> Array:
+    """(window, 1, variable): whether there are enough values, and a recent one."""
+    enough = seen.sum(axis=1, keepdims=True) >= MIN_HISTORY_HOURS
+    forecast: Array = enough & seen[:, -STALE_AFTER_HOURS:].any(axis=1, keepdims=True)
+    return forecast
+
+
+def can_forecast(window: Array) -> bool:
+    """Whether any variable of a window (hour, variable) gets a forecast."""
+    return bool(_is_forecast(~np.isnan(window[None])).any())
+
+
+def fill_gaps(windows: Array) -> FilledWindows:
+    """Interpolate the short gaps that have closed inside each window (window, hour, variable)."""
+    count = windows.shape[1]
+    hours = np.arange(count, dtype=np.int16)[:, None]
     seen = ~np.isnan(windows)
-    before = np.maximum.accumulate(np.where(seen, _HOURS, -1), axis=1)
-    after = np.minimum.accumulate(np.where(seen, _HOURS, WINDOW)[:, ::-1], axis=1)[:, ::-1]
-    newest = before[:, -1:]
-    alive = (newest >= WINDOW - STALE_AFTER) & (seen.sum(axis=1, keepdims=True) >= SHORTEST_HISTORY)
-    known = alive & (before >= 0) & (after < WINDOW) & (after - before <= SHORT_GAP + 1)
-    filled = np.where(alive, np.where(seen, windows, np.take_along_axis(windows, newest, axis=1)), np.nan)
-    window, hour, variable = gap = np.nonzero(known & ~seen)
-    start, end = windows[window, before[gap], variable], windows[window, after[gap], variable]
+    before = np.maximum.accumulate(np.where(seen, hours, -1), axis=1)  # the last hour that has a value
+    after = np.minimum.accumulate(np.where(seen, hours, count)[:, ::-1], axis=1)[:, ::-1]  # and the next
+    is_forecast = _is_forecast(seen)
+    known = is_forecast & (before >= 0) & (after < count) & (after - before <= MAX_FILLED_GAP_HOURS + 1)
+    newest = np.take_along_axis(windows, before[:, -1:], axis=1)
+    filled = np.where(is_forecast, np.where(seen, windows, newest), np.nan)
+    gap = np.nonzero(known & ~seen)
+    window, hour, variable = gap
+    start = windows[window, before[gap], variable]
+    end = windows[window, after[gap], variable]
     filled[gap] = start + (end - start) * (hour - before[gap]) / (after[gap] - before[gap])
-    return filled, known
+    return FilledWindows(filled, known)

@@ -1,8 +1,18 @@
-"""Where the buoy's models are."""
+"""Where the buoy's models are, and replacing them."""
 
+import os
+import shutil
+from contextlib import closing
 from pathlib import Path
 
 import reefcast_models
+
+from reefcast.core.arrays import Array
+from reefcast.durable import replacing, sync
+from reefcast.errors import UserError
+from reefcast.forecast.astronomy import Position
+from reefcast.forecast.bundle import Bundle
+from reefcast.forecast.worker import ModelError, Worker
 
 MODELS = Path(reefcast_models.__file__).parent
 GENERAL = MODELS / "general.reef"
@@ -18,3 +28,43 @@ def site_bundle(state_folder: Path) -> Path:
 
 def previous_bundle(state_folder: Path) -> Path:
     return state_folder / "previous.reef"
+
+
+def install(folder: Path, source: Path, window: Array, position: Position | None) -> tuple[str, ...]:
+    """Tries the bundle on a window (hour, variable), and returns its warnings.
+
+    The working model is untouched until the new one has passed every check.
+    """
+    Bundle(source).verify()
+    site = site_bundle(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(site) as draft, closing(Worker()) as worker:
+        shutil.copyfile(source, draft)
+        draft.chmod(0o644)
+        try:
+            result = worker.ask(draft, window, None, position)
+        except ModelError as error:
+            raise UserError(f"{source} was not installed: {str(error).replace(str(draft), 'it')}") from error
+        _keep_as_previous(site, previous_bundle(folder))
+    return result.warnings
+
+
+def rollback(folder: Path) -> None:
+    """To the model before the last install, which is the general one if there was no other."""
+    site = site_bundle(folder)
+    previous = previous_bundle(folder)
+    if not site.exists():
+        raise UserError("no site model is installed, so there is nothing to roll back")
+    if previous.exists():
+        previous.replace(site)
+        previous.unlink(missing_ok=True)  # after an interrupted install, both names are one file
+    else:
+        site.unlink()
+    sync(folder)
+
+
+def _keep_as_previous(site: Path, previous: Path) -> None:
+    if site.exists():
+        with replacing(previous) as draft:
+            draft.unlink(missing_ok=True)
+            os.link(site, draft)

@@ -1,32 +1,43 @@
-"""Running a bundle."""
+"""A bundle, loaded and ready to forecast. This needs the native runtimes."""
 
 from pathlib import Path
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.series import HORIZON_HOURS
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
 from reefcast.errors import UserError
 from reefcast.forecast import bundle as parts
-from reefcast.forecast.astronomy import clock_features
-from reefcast.forecast.features import Features, describe
+from reefcast.forecast.astronomy import Position, clock_features
+from reefcast.forecast.features import Features, make_features
 from reefcast.forecast.physics import make_physical
 from reefcast.forecast.prediction import Prediction
 from reefcast.forecast.runtime import load_forest, onnx_session
-from reefcast.variables import COUNT, HORIZON, Array, Position
+
+_SELF_TEST_TOLERANCE = 0.02  # of the band's width
 
 
 def in_own_units(features: Features, outputs: Array) -> Prediction:
-    """From a model's outputs (window; change, below, above; lead; variable), which are in spreads."""
+    """From outputs (window, part, lead, variable), whose parts are the change, below and above, in spreads."""
     scaled = outputs * features.spread[:, None]
     return Prediction(make_physical(features.last + scaled[:, 0], features.last), scaled[:, 1], scaled[:, 2])
 
 
 class Model:
+    """Callers' arrays have the `variable` axis of this release, whatever the bundle's own is."""
+
     def __init__(self, path: Path) -> None:
         self._bundle = bundle = parts.Bundle(path)
         self.manifest = bundle.manifest
-        self.paths = self._array(parts.PATHS)
-        if self.paths.shape[1:] != (HORIZON, COUNT) or not self.paths.size or not np.isfinite(self.paths).all():
-            raise UserError(f"{path} has no usable {parts.PATHS}; train it again")
+        self._inputs = bundle.manifest.inputs
+        self._has_our_axis = self._inputs.variables == FORECAST_VARIABLES
+        self._slots = [FORECAST_VARIABLES.index(name) for name in self._inputs.variables]
+        scenarios = self._array(parts.SCENARIOS)
+        fits = scenarios.shape[1:] == (HORIZON_HOURS, len(self._slots))
+        if not (fits and scenarios.size and np.isfinite(scenarios).all()):
+            raise UserError(f"{path} has no usable {parts.SCENARIOS}; train it again")
+        self.error_scenarios = self._on_our_axis(scenarios)  # (scenario, lead, variable)
         with bundle.open(parts.NETWORK) as graph:
             self._session = onnx_session(graph.read())
         self._forest = None
@@ -41,19 +52,37 @@ class Model:
                 self._forest = load_forest(library, self._array(parts.LEAVES), self.manifest.forest_outputs)
 
     def predict(self, windows: Array, hours: Array, position: Position | None) -> Prediction:
-        """Forecast a batch of windows, each ending at its hour (NaN when the clock is not trusted)."""
-        features = describe(windows, clock_features(hours, self._position(position)))
-        inputs = {"rows": features.rows}
+        """Forecast windows (window, hour, variable), each ending at its hour, which is NaN if the clock is not trusted.
+
+        A variable that the bundle does not know gets no forecast.
+        """
+        windows = windows[:, -self._inputs.history_hours :]
+        if not self._has_our_axis:
+            windows = windows[..., self._slots]
+        features = make_features(windows, clock_features(hours, self._position(position)), self._inputs)
+        feeds = {"rows": features.rows}
         if self._forest:
-            inputs["forest"] = self._forest(features.rows)
-        return in_own_units(features, self._session.run(["outputs"], inputs)[0])
+            feeds["forest"] = self._forest(features.rows)
+        outputs = self._session.run(["outputs"], feeds)[0]
+        if not self._has_our_axis:
+            features = Features(features.rows, self._on_our_axis(features.last), self._on_our_axis(features.spread))
+            outputs = self._on_our_axis(outputs)
+        return in_own_units(features, outputs)
 
     def self_test(self) -> None:
-        found = self.predict(self._array(parts.EXAMPLE_WINDOWS), self._array(parts.EXAMPLE_HOURS), None)
+        """Forecast the bundle's own examples, and compare with what the trainer got."""
+        windows = self._on_our_axis(self._array(parts.EXAMPLE_WINDOWS))
+        found = np.array(self.predict(windows, self._array(parts.EXAMPLE_HOURS), None))[..., self._slots]
         expected = self._array(parts.EXAMPLE_OUTPUTS)
-        band = expected[1] + expected[2]
-        if not np.allclose(np.array(found) / band, expected / band, rtol=0, atol=0.02, equal_nan=True):
+        _, below, above = expected
+        width = below + above
+        if not np.allclose(found / width, expected / width, rtol=0, atol=_SELF_TEST_TOLERANCE, equal_nan=True):
             raise UserError(f"{self._bundle.path} failed its self-test on this machine; train it again")
+
+    def _on_our_axis(self, values: Array) -> Array:
+        ours = np.full((*values.shape[:-1], VARIABLE_COUNT), np.nan, values.dtype)
+        ours[..., self._slots] = values
+        return ours
 
     def _position(self, given: Position | None) -> Position | None:
         # A site model reads the sun as it did in training, placed or not.

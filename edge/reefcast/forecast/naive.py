@@ -2,31 +2,44 @@
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
+from reefcast.core.variables import FORECASTING, VARIABLE_COUNT
 from reefcast.forecast.features import fill_gaps
-from reefcast.forecast.prediction import Prediction
-from reefcast.variables import COUNT, HORIZON, WINDOW, Array
+from reefcast.forecast.prediction import COVERAGE, Prediction
 
 NAIVE_NAMES = ("last value", "24 h ago", "25 h ago")
-_LEADS = np.arange(1, HORIZON + 1)
-_SOURCE_HOURS = WINDOW - 1 + np.array([0 * _LEADS, _LEADS - 24, _LEADS - 25])
-_LEAST_HALF_BAND = np.array([0.5, 0.3, 1e-4, 0.1, 5, 0.4, 0.1])
-# With no validation errors to draw on, a path is a steady offset, spread logistically over the 90 % band.
-_LEVELS = np.arange(0.005, 1, 0.01)[:, None, None]
-NAIVE_PATHS = np.log(_LEVELS / (1 - _LEVELS)) / np.log(0.95 / 0.05)
+_SOLAR_DAY_HOURS = 24
+_TIDAL_DAY_HOURS = 25
+_LEADS = np.arange(1, HORIZON_HOURS + 1)
+# (kind, lead): the hour of the window that is repeated.
+_SOURCE_HOURS = HISTORY_HOURS - 1 + np.array([0 * _LEADS, _LEADS - _SOLAR_DAY_HOURS, _LEADS - _TIDAL_DAY_HOURS])
+_LAG_HOURS = (HORIZON_HOURS // 2, _SOLAR_DAY_HOURS, _TIDAL_DAY_HOURS)  # of each kind, on average
+_MAX_MISSING_YESTERDAY = 6  # hours; with more, there is no yesterday to repeat
+_HALF_BAND_IN_RMSES = 2  # a little over a normal 90 % band, since errors have long tails
+_MIN_HALF_BAND = np.array([forecasting.naive_half_band for forecasting in FORECASTING.values()])
+
+# With no validation errors to draw on, a scenario is a steady offset, spread logistically over the band.
+_QUANTILES = np.arange(0.005, 1, 0.01)[:, None, None]
+NAIVE_SCENARIOS = np.log(_QUANTILES / (1 - _QUANTILES)) / np.log((1 + COVERAGE) / (1 - COVERAGE))
 
 
 def naive_forecasts(windows: Array) -> Array:
-    """(window, kind, lead, variable), with kinds as in `NAIVE_NAMES`."""
-    return fill_gaps(windows)[0][:, _SOURCE_HOURS]
+    """(window, kind, lead, variable) from (window, hour, variable), with kinds as in `NAIVE_NAMES`."""
+    return fill_gaps(windows).values[:, _SOURCE_HOURS]
 
 
 def naive_prediction(window: Array) -> Prediction:
-    """Per variable, the kind that would have done best over the window's own last day."""
-    filled = fill_gaps(window[None])[0][0]
-    lags = (12, 24, 25)  # holding the last value is on average 12 hours behind
-    errors = np.array([np.sqrt(((filled[25:] - filled[25 - lag : -lag]) ** 2).mean(axis=0)) for lag in lags])
-    errors[1:, np.isnan(window[:23]).sum(axis=0) > 6] = np.inf  # there was no yesterday
-    best = np.nan_to_num(errors).argmin(axis=0), np.arange(COUNT)
-    value = filled[_SOURCE_HOURS][best[0], :, best[1]].T
-    half_band = np.broadcast_to(np.maximum(2 * errors[best], _LEAST_HALF_BAND), value.shape)
-    return Prediction(value, half_band, half_band)
+    """For each variable of a window (hour, variable), the kind that would have done best over its own last day."""
+    filled = fill_gaps(window[None]).values[0]
+    first = max(_LAG_HOURS)
+    misses = np.array([filled[first:] - filled[first - lag : -lag] for lag in _LAG_HOURS])
+    errors = np.sqrt((misses**2).mean(axis=1))  # (kind, variable)
+    no_yesterday = np.isnan(window[:-first]).sum(axis=0) > _MAX_MISSING_YESTERDAY
+    errors[1:, no_yesterday] = np.inf
+    best_kinds = np.nan_to_num(errors).argmin(axis=0)
+    variables = np.arange(VARIABLE_COUNT)
+    value = filled[_SOURCE_HOURS][best_kinds, :, variables].T
+    half_band = np.maximum(_HALF_BAND_IN_RMSES * errors[best_kinds, variables], _MIN_HALF_BAND)
+    half_bands = np.broadcast_to(half_band, value.shape)
+    return Prediction(value, half_bands, half_bands)

@@ -1,30 +1,45 @@
-"""A model's answer, and its uncertainty as a set of possible paths."""
+"""A model's answer, and its uncertainty as a set of scenarios."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from reefcast.forecast.physics import LEAST
-from reefcast.variables import Array
+from reefcast.core.arrays import Array
+from reefcast.forecast.physics import FLOORS
 
 COVERAGE = 0.9
 DECIMALS = 5  # as published; a vertical velocity can be a fraction of a millimetre a second
 
 
+class Band(NamedTuple):
+    lower: Array
+    upper: Array
+
+
 class Prediction(NamedTuple):
-    """Arrays are (window, lead, variable), or (lead, variable) for one. NaN means no forecast."""
+    """In own units. Arrays are (lead, variable), or (window, lead, variable) for a batch. NaN is no forecast."""
 
     value: Array
     below: Array  # from the value down to the band's edge
     above: Array
 
-    def band(self) -> tuple[Array, Array]:
-        return np.maximum(self.value - self.below, LEAST), self.value + self.above
+    def band(self) -> Band:
+        return Band(np.maximum(self.value - self.below, FLOORS), self.value + self.above)
 
-    def futures(self, paths: Array) -> Array:
-        """One window's possible futures (path, lead, variable). In `paths`, ±1 is the band's edge."""
-        futures: Array = np.maximum(self.value + paths * np.where(paths < 0, self.below, self.above), LEAST)
+    def futures(self, error_scenarios: Array) -> Array:
+        """One window's possible futures (scenario, lead, variable). In a scenario, ±1 is the band's edge."""
+        half_widths = np.where(error_scenarios < 0, self.below, self.above)
+        futures: Array = np.maximum(self.value + error_scenarios * half_widths, FLOORS)
         return futures
 
     def one(self, window: int) -> "Prediction":
         return Prediction(self.value[window], self.below[window], self.above[window])
+
+
+class ModelResult(NamedTuple):
+    """For one window."""
+
+    model: str  # its label
+    prediction: Prediction
+    error_scenarios: Array  # (scenario, lead, variable)
+    warnings: tuple[str, ...] = ()

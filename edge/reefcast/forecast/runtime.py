@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from reefcast.variables import Array
+from reefcast.core.arrays import Array
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime 1.32 reports home unless this is set before import
 import onnxruntime
@@ -33,7 +33,9 @@ def load_forest(library: IO[bytes], leaves: Array, outputs: int) -> Callable[[Ar
     function.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
     function.restype = None
     table = leaves.ctypes.data_as(ctypes.c_void_p)  # keeps the array alive
-    view, address = ctypes.c_char.from_buffer, ctypes.addressof  # a fraction of the cost of `.ctypes`
+    # a fraction of the cost of `.ctypes`
+    view = ctypes.c_char.from_buffer
+    address = ctypes.addressof
 
     def predict(rows: Array) -> Array:
         result = np.zeros((len(rows), outputs), np.float32)

@@ -10,8 +10,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from reefcast.forecast.prediction import Prediction
-from reefcast.variables import COUNT, HORIZON, Array, Position
+from reefcast.core.arrays import Array
+from reefcast.core.series import HORIZON_HOURS
+from reefcast.core.variables import VARIABLE_COUNT
+from reefcast.forecast.astronomy import Position
+from reefcast.forecast.prediction import ModelResult, Prediction
 
 TIMEOUT_S = 120.0
 _IDLE_S = 5
@@ -32,11 +35,12 @@ class Reply(msgspec.Struct):
     error: str | None = None
     label: str = ""
     warnings: list[str] = []
-    arrays: bytes = b""  # value, below, above, then the paths
+    arrays: bytes = b""  # float32 (row, lead, variable): the value, below, above, and then the error scenarios
 
-    def unpack(self) -> tuple[Prediction, Array]:
-        arrays = np.frombuffer(self.arrays, np.float32).reshape(-1, HORIZON, COUNT)
-        return Prediction(*arrays[:3]), arrays[3:]
+    def unpack(self) -> ModelResult:
+        arrays = np.frombuffer(self.arrays, np.float32).reshape(-1, HORIZON_HOURS, VARIABLE_COUNT)
+        value, below, above = arrays[:3]
+        return ModelResult(self.label, Prediction(value, below, above), arrays[3:], tuple(self.warnings))
 
 
 class Worker:
@@ -44,14 +48,14 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._used_at = 0.0
 
-    def ask(self, path: Path, window: Array, hour: int | None, position: Position | None) -> Reply:
-        """The first use of a bundle checks it and runs its self-test."""
+    def ask(self, path: Path, window: Array, hour: int | None, position: Position | None) -> ModelResult:
+        """Forecast a window (hour, variable). The first use of a bundle checks it and runs its self-test."""
         request = msgspec.json.encode(Request(str(path), window.astype(np.float32).tobytes(), hour, position))
         self._used_at = float("inf")
         try:
             if self._process is None or self._process.poll() is not None:
                 self.close()
-                command = [sys.executable, "-P", "-m", "reefcast.forecast.child"]
+                command = [sys.executable, "-P", "-m", "reefcast.forecast.worker_main"]
                 self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             reply = self._exchange(self._process, request)
         except OSError as error:
@@ -60,7 +64,7 @@ class Worker:
             self._used_at = time.monotonic()
         if reply.error:
             raise ModelError(reply.error)
-        return reply
+        return reply.unpack()
 
     def _exchange(self, process: subprocess.Popen[bytes], request: bytes) -> Reply:
         assert process.stdin and process.stdout
@@ -90,8 +94,11 @@ class Worker:
             process.kill()
 
     def close(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process:
             process.kill()
-            with suppress(OSError), process:
-                pass
+            process.wait()
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                with suppress(OSError):  # a request may be left half written
+                    pipe.close()

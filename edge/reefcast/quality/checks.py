@@ -1,172 +1,105 @@
-"""QARTOD-style checks of one instrument's readings. Each looks only backwards, so none sees the future."""
-
-from enum import IntFlag, auto
-from typing import NamedTuple
+"""QARTOD-style checks of one station's readings. Each looks only backwards, so none sees the future."""
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.flags import Reason
+from reefcast.core.seawater import mgl_from_percent
+from reefcast.core.series import ReadingSeries
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import CHECKS, FORECAST_VARIABLES, OXYGEN, VARIABLES, Checks
 from reefcast.quality.dry import out_of_water
-from reefcast.quality.runs import latched, previous
-from reefcast.seawater import oxygen_solubility_mgl
-from reefcast.variables import DO_MGL, DO_PERCENT, HOUR_S, SALINITY, TEMPERATURE, TIDE, Array
+from reefcast.quality.runs import extents, latched, previous
 
-PASS, NOT_EVALUATED, SUSPECT, FAIL, MISSING = 1, 2, 3, 4, 9
 FLAT_S = 6 * HOUR_S
-LOOKBACK_S = FLAT_S + 3 * HOUR_S  # no check needs older readings than this
-_NEIGHBOUR_S = 3 * HOUR_S
+_NEIGHBOUR_S = 3 * HOUR_S  # an older reading is nothing to compare with
+LOOKBACK_S = FLAT_S + _NEIGHBOUR_S  # no check needs older readings than this
+_FLAT_SLACK_S = 300  # for an instrument's varying reply time
+_MIN_FLAT_READINGS = 5
+_MIN_FROZEN_VARIABLES = 4  # fewer do hold still by chance
+_MISMATCH_MGL = 0.5
+_MISMATCH_SHARE = 0.1
+_NOT_WATER = Reason.GROSS_RANGE | Reason.INSTRUMENT_FAULT | Reason.SERVICE | Reason.OUT_OF_WATER
 
 
-class Reason(IntFlag):
-    UNCOMPARED = auto()  # no recent reading to compare with
-    UNUSUAL = auto()
-    STEP = auto()
-    RATE_OF_CHANGE = auto()
-    FLAT_LINE = auto()
-    OXYGEN_MISMATCH = auto()
-    INSTRUMENT_WARNING = auto()
-    GROSS_RANGE = auto()
-    SPIKE = auto()
-    FROZEN = auto()
-    OUT_OF_WATER = auto()
-    SENSOR_FAULT_OR_ANOXIA = auto()
-    INSTRUMENT_FAULT = auto()
-    UNCOMPENSATED = auto()
-    SERVICE = auto()
+def check(series: ReadingSeries, settled: int = 0) -> dict[str, Array]:
+    """The `Reason` bits of each value, for a series whose channels are named for their variables.
 
-
-SUSPICIOUS = int(
-    Reason.UNUSUAL
-    | Reason.STEP
-    | Reason.RATE_OF_CHANGE
-    | Reason.FLAT_LINE
-    | Reason.OXYGEN_MISMATCH
-    | Reason.INSTRUMENT_WARNING
-)
-FAILING = int(
-    Reason.GROSS_RANGE
-    | Reason.SPIKE
-    | Reason.FROZEN
-    | Reason.OUT_OF_WATER
-    | Reason.SENSOR_FAULT_OR_ANOXIA
-    | Reason.INSTRUMENT_FAULT
-    | Reason.UNCOMPENSATED
-    | Reason.SERVICE
-)
-
-
-class Limits(NamedTuple):
-    fail: tuple[float, float]
-    suspect: tuple[float, float]
-    step: float
-    spike: float
-    per_hour: float
-    flat: float
-
-
-# Wide on purpose: ocean limits would reject the freshets and hypoxia that growers need to hear about.
-LIMITS = (
-    Limits((-5, 45), (-2, 38), 3, 8, 5, 0.005),
-    Limits((0, 70), (0, 42), 6, 15, 12, 0.005),
-    Limits((-2, 2), (-0.3, 0.3), 0.1, 0.3, np.inf, 0),
-    Limits((-20, 200), (-10, 100), 0.5, 1.5, 2, 0.001),
-    Limits((-5, 500), (0, 250), 40, 100, 60, 0.05),
-    Limits((-0.5, 50), (0, 20), 3, 8, 5, 0.005),
-    Limits((2, 12), (6, 9.5), 0.4, 1, 0.6, 0.005),
-)
-_LOWEST, _HIGHEST = np.array([limits.fail for limits in LIMITS]).T
-_CAN_FREEZE = np.array([limits.flat > 0 for limits in LIMITS])
-_BREATHABLE = {DO_PERCENT: 35.0, DO_MGL: 3.0}
-
-
-def implausible(values: Array) -> Array:
-    outside: Array = (values < _LOWEST) | (values > _HIGHEST)
-    return outside
-
-
-def flags_of(values: Array, reasons: Array) -> Array:
-    flags = np.where(reasons & Reason.UNCOMPARED, NOT_EVALUATED, PASS)
-    flags = np.where(reasons & SUSPICIOUS, SUSPECT, flags)
-    flags = np.where(reasons & FAILING, FAIL, flags)
-    return np.where(np.isnan(values), MISSING, flags)
-
-
-def usable(values: Array, reasons: Array) -> Array:
-    """Failed values become NaN; suspect ones are used."""
-    return np.where(reasons & FAILING, np.nan, values)
-
-
-def check(
-    times_s: Array, values: Array, known: Array | None = None, depth_m: Array | None = None, settled: int = 0
-) -> Array:
-    """The `Reason` bits of each value, for rows in time order.
-
-    `known` holds the bits that are already established: instrument faults, and the verdicts on the first
-    `settled` rows, which let a fault that began before them go on. `depth_m` is the sonde's, if that is not the tide.
+    The series' own reasons are those already established: instrument faults, and the verdicts on its first `settled`
+    readings, which let a fault that began before them go on.
     """
-    reasons = np.zeros(values.shape, np.int64) if known is None else known.copy()
-    reasons[implausible(values)] |= Reason.GROSS_RANGE
-    sensed = np.where(reasons & (Reason.INSTRUMENT_FAULT | Reason.SERVICE), np.nan, values)
-    depth_m = sensed[:, TIDE] if depth_m is None else depth_m
-    dry = out_of_water(times_s, sensed, depth_m, reasons[:settled, SALINITY] & Reason.OUT_OF_WATER > 0)
-    reasons[dry] |= Reason.OUT_OF_WATER
-    # Air is left out, so that the first wet reading is compared with the last.
-    sound = np.where(reasons & (Reason.GROSS_RANGE | Reason.OUT_OF_WATER), np.nan, sensed)
-    for variable, limits in enumerate(LIMITS):
-        rows = np.flatnonzero(~np.isnan(sound[:, variable]))
-        if rows.size:
-            series, found = sound[rows, variable], reasons[rows, variable]
-            found |= _check_series(times_s[rows], series, limits)
-            if variable in _BREATHABLE:
-                found |= _sudden_zero(times_s[rows], series, _BREATHABLE[variable], found)
-            reasons[rows, variable] = found
-    measured, flat = (
-        (~np.isnan(sound) & _CAN_FREEZE).sum(axis=1),
-        (reasons & Reason.FLAT_LINE > 0).sum(axis=1),
-    )
-    reasons[(measured >= 4) & (flat >= measured)] |= Reason.FROZEN  # fewer channels do hold still by chance
-    sound = usable(values, reasons)
-    expected = sound[:, DO_PERCENT] / 100 * oxygen_solubility_mgl(sound[:, TEMPERATURE], sound[:, SALINITY])
-    mismatch = np.abs(sound[:, DO_MGL] - expected) > np.maximum(0.5, 0.1 * expected)
-    reasons[mismatch, DO_PERCENT : DO_MGL + 1] |= Reason.OXYGEN_MISMATCH
+    reasons = {name: series.reasons_in(name).copy() for name in series.values}
+    found = ReadingSeries(series.times_s, series.values, reasons)
+    dry = out_of_water(series, settled)
+    for name in reasons:
+        reasons[name][dry] |= Reason.OUT_OF_WATER
+    compared = {}
+    for name in CHECKS.keys() & reasons.keys():
+        values = series.values[name]
+        low, high = VARIABLES[name].possible
+        reasons[name][(values < low) | (values > high)] |= Reason.GROSS_RANGE
+        # Air is left out too, so that the first wet reading is compared with the last.
+        compared[name] = rows = ~np.isnan(found.without(name, _NOT_WATER))
+        if rows.any():
+            reasons[name][rows] |= _check_in_time(series.times_s[rows], values[rows], reasons[name][rows], CHECKS[name])
+    frozen = _frozen(found, compared)
+    for name in compared:
+        reasons[name][frozen] |= Reason.FROZEN
+    if reasons.keys() >= set(OXYGEN):
+        mismatch = _oxygen_mismatch(found)
+        for name in OXYGEN:
+            reasons[name][mismatch] |= Reason.OXYGEN_MISMATCH
     return reasons
 
 
-def _check_series(times_s: Array, series: Array, limits: Limits) -> Array:
+def _check_in_time(times_s: Array, values: Array, known: Array, checks: Checks) -> Array:
     elapsed_s = times_s - previous(times_s)
     adjacent = elapsed_s <= _NEIGHBOUR_S
-    last = np.where(adjacent, previous(series), np.nan)
+    last = np.where(adjacent, previous(values), np.nan)
     before_that = np.where(adjacent, previous(last), np.nan)
+    hours = np.maximum(elapsed_s / HOUR_S, 1)  # minutes apart, noise is no rate
+    change = np.abs(values - last)
     # A value is no spike if it follows the last one, returns from it, or carries on its trend.
     # So a new level is accepted at its second reading.
-    jump = np.fmin.reduce(np.abs(series - [last, before_that, 2 * last - before_that]))
-    jump /= np.maximum(elapsed_s / HOUR_S, 1)
-    rate = np.abs(series - last) / np.maximum(elapsed_s / HOUR_S, 1)  # minutes apart, noise is no rate
-    verdicts = {
-        Reason.UNCOMPARED: ~adjacent,
-        Reason.UNUSUAL: (series < limits.suspect[0]) | (series > limits.suspect[1]),
-        Reason.STEP: jump > limits.step,
-        Reason.SPIKE: jump > limits.spike,
-        Reason.RATE_OF_CHANGE: rate > limits.per_hour,
-        Reason.FLAT_LINE: _flat(times_s, series, limits.flat),
-    }
-    bits: Array = np.sum([verdict * int(reason) for reason, verdict in verdicts.items()], axis=0)
-    return bits
+    trend = 2 * last - before_that
+    jump = np.fmin(change, np.fmin(np.abs(values - before_that), np.abs(values - trend))) / hours
+
+    reasons = np.zeros(len(values), np.int64)
+    reasons[~adjacent] |= Reason.UNCOMPARED
+    reasons[(values < checks.usual[0]) | (values > checks.usual[1])] |= Reason.UNUSUAL
+    reasons[jump > checks.step] |= Reason.STEP
+    reasons[jump > checks.spike] |= Reason.SPIKE
+    reasons[change / hours > checks.per_hour] |= Reason.RATE_OF_CHANGE
+    reasons[_flat(times_s, values, checks.flat)] |= Reason.FLAT_LINE
+    if (zero := values == 0).any():
+        follows = elapsed_s <= FLAT_S
+        fell = (follows & (previous(values) > checks.zero_from)) | (known & Reason.SENSOR_FAULT_OR_ANOXIA > 0)
+        reasons[latched(fell, zero, follows)] |= Reason.SENSOR_FAULT_OR_ANOXIA
+    return reasons
 
 
-def _flat(times_s: Array, series: Array, tolerance: float) -> Array:
-    """True where at least five real samples cover the last six hours and stay within the tolerance."""
-    slack_s = 300  # for an instrument's varying reply time
-    first = np.searchsorted(times_s, times_s - FLAT_S - slack_s)
-    last = np.arange(len(series))
-    spans = np.column_stack([first, last + 1]).ravel()
-    padded = np.append(series, 0)
-    extent = (np.maximum.reduceat(padded, spans) - np.minimum.reduceat(padded, spans))[::2]
-    flat: Array = (extent < tolerance) & (last - first >= 4) & (times_s - times_s[first] >= FLAT_S - slack_s)
+def _flat(times_s: Array, values: Array, tolerance: float) -> Array:
+    """The indices of the readings up to which enough real samples cover six hours and stay within the tolerance."""
+    first = np.searchsorted(times_s, times_s - FLAT_S - _FLAT_SLACK_S)
+    enough = np.arange(len(values)) - first + 1 >= _MIN_FLAT_READINGS
+    covered = times_s - times_s[first] >= FLAT_S - _FLAT_SLACK_S
+    last = np.flatnonzero(enough & covered & (np.abs(values - values[first]) < tolerance))
+    flat: Array = last[extents(values, first[last], last) < tolerance]
     return flat
 
 
-def _sudden_zero(times_s: Array, series: Array, healthy: float, known: Array) -> Array:
-    """From a fall in one step from above `healthy` to exactly zero, for as long as it stays there."""
-    follows = times_s - previous(times_s) <= FLAT_S
-    fell = (follows & (previous(series) > healthy)) | (known & Reason.SENSOR_FAULT_OR_ANOXIA > 0)
-    return np.where(latched(fell, series == 0, follows), Reason.SENSOR_FAULT_OR_ANOXIA, 0)
+def _frozen(series: ReadingSeries, compared: dict[str, Array]) -> Array:
+    """Where every variable is flat at once."""
+    names = [name for name in FORECAST_VARIABLES if name in compared and CHECKS[name].flat]
+    measured = np.zeros(len(series.times_s), int)
+    flat = np.zeros(len(series.times_s), int)
+    for name in names:
+        measured += compared[name]
+        flat += series.reasons[name] & Reason.FLAT_LINE > 0
+    return (measured >= _MIN_FROZEN_VARIABLES) & (flat >= measured)
+
+
+def _oxygen_mismatch(series: ReadingSeries) -> Array:
+    expected = mgl_from_percent(series.usable("do_percent"), series.usable("temperature"), series.usable("salinity"))
+    mismatch: Array = np.abs(series.usable("do_mgl") - expected) > np.maximum(_MISMATCH_MGL, _MISMATCH_SHARE * expected)
+    return mismatch

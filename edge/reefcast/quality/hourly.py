@@ -2,26 +2,43 @@
 
 import numpy as np
 
-from reefcast.variables import HOUR_S, Array
-
-HALF_HOUR_S = HOUR_S // 2
-
-
-def nearest_readings(times_s: Array, hours: Array) -> Array:
-    """For each hour, the index into sorted `times_s` of its reading, or -1. A tie goes to the earlier."""
-    padded = np.concatenate([[-np.inf], times_s, [np.inf]])
-    tops = hours * HOUR_S
-    after = np.searchsorted(padded, tops)
-    chosen = after - (tops - padded[after - 1] <= padded[after] - tops)
-    return np.where(np.abs(padded[chosen] - tops) <= HALF_HOUR_S, chosen - 1, -1)
+from reefcast.core.arrays import Array
+from reefcast.core.flags import MISSING, flags_of
+from reefcast.core.series import HourlySeries, ReadingSeries
+from reefcast.core.times import HALF_HOUR_S, HOUR_S
+from reefcast.core.variables import FORECAST_VARIABLES
 
 
-def hourly_values(times_s: Array, values: Array, hours: Array) -> Array:
-    """One row per hour from readings sorted by time, in which bad values are NaN."""
-    table = np.empty((len(hours), values.shape[1]))
-    for index, column in enumerate(values.T):
-        good = ~np.isnan(column)
-        table[:, index] = np.append(column[good], np.nan)[nearest_readings(times_s[good], hours)]
+def _nearest(times_s: Array, values: Array, hours: Array) -> Array:
+    """For each hour, the nearest value that is not NaN; or NaN. A tie goes to the earlier."""
+    known = ~np.isnan(values)
+    padded_s = np.concatenate([[-np.inf], times_s[known], [np.inf]])
+    tops_s = hours * HOUR_S
+    after = np.searchsorted(padded_s, tops_s)
+    earlier_is_nearer = tops_s - padded_s[after - 1] <= padded_s[after] - tops_s
+    chosen = np.where(earlier_is_nearer, after - 1, after)
+    padded = np.concatenate([[np.nan], values[known], [np.nan]])
+    return np.where(np.abs(padded_s[chosen] - tops_s) <= HALF_HOUR_S, padded[chosen], np.nan)
+
+
+def hourly_values(series: ReadingSeries, hours: Array) -> Array:
+    """(hour, variable), from the usable values of the channels that are named for their variables."""
+    table = np.full((len(hours), len(FORECAST_VARIABLES)), np.nan)
+    for slot, name in enumerate(FORECAST_VARIABLES):
+        if name in series.values:
+            table[:, slot] = _nearest(series.times_s, series.usable(name), hours)
+    return table
+
+
+def hourly_flags(series: ReadingSeries, hours: Array) -> Array:
+    """(hour, variable): the flag of each hourly value. An hour that has only failed readings has their flag."""
+    table = np.empty((len(hours), len(FORECAST_VARIABLES)), int)
+    for slot, name in enumerate(FORECAST_VARIABLES):
+        values = series.column(name)
+        flags = flags_of(values, series.reasons_in(name))
+        of_good = _nearest(series.times_s, np.where(np.isnan(series.usable(name)), np.nan, flags), hours)
+        of_any = _nearest(series.times_s, np.where(np.isnan(values), np.nan, flags), hours)
+        table[:, slot] = np.nan_to_num(np.where(np.isnan(of_good), of_any, of_good), nan=MISSING)
     return table
 
 
@@ -31,3 +48,10 @@ def hours_near(times_s: Array) -> Array:
     latest = np.floor((times_s + HALF_HOUR_S) / HOUR_S)
     hours = np.sort(np.concatenate([earliest, latest]), kind="stable").astype(np.int64)  # two sorted runs: linear
     return np.extract(np.diff(hours, prepend=-1), hours)
+
+
+def resample(series: ReadingSeries) -> HourlySeries:
+    """Every hour that has a value."""
+    hours = hours_near(series.times_s)
+    values = hourly_values(series, hours)
+    return HourlySeries(hours, values).part(np.flatnonzero(~np.isnan(values).all(axis=1)))

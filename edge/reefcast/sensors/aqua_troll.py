@@ -1,12 +1,16 @@
 """The In-Situ Aqua TROLL 500 and 600, over Modbus RTU."""
 
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from reefcast.core.flags import Reason
+from reefcast.core.variables import VARIABLES
 from reefcast.errors import InstrumentError
-from reefcast.quality.checks import Reason
 from reefcast.sensors import rtu
 from reefcast.sensors.driver import Driver, Raw, Request, fault
 from reefcast.sensors.registers import decode
-from reefcast.sensors.settings import AquaTroll
-from reefcast.units import CONVERSIONS
+from reefcast.sensors.settings import Baud, Framing, InstrumentSettings, Seconds, Sources, Timeout
 
 BLOCK = 7  # value (two registers), quality, units, parameter, sentinel (two)
 UNITS = {
@@ -17,6 +21,23 @@ _WARNINGS = (1, 2, 5)  # quality ids
 _WARMING_UP = 4
 _ABSENT = (4, 6, 7)
 _NOT_FITTED = (rtu.ILLEGAL_ADDRESS, 0x93)  # exceptions; the second is In-Situ's "sensor config"
+
+
+class AquaTroll(InstrumentSettings, frozen=True, kw_only=True, tag="aqua_troll"):
+    address: rtu.Address = 1
+    baud: Baud = 19200
+    framing: Framing = "8E1"
+    timeout_s: Timeout = 15  # the first read after waking is slow
+    wake_s: Seconds = 2
+    first_register: Annotated[int, Meta(ge=0, le=60000)] = 5450
+    low_word_first: bool = False
+
+    binary = True
+    max_source = 7999  # so that its block lies within the registers
+    sources: ClassVar[Sources | None] = {
+        "temperature": 1, "depth": 3, "conductivity": 9, "specific_conductance": 10, "salinity": 12, "ph": 17,
+        "do_mgl": 20, "do_percent": 21, "battery": 32,
+    }  # fmt: skip
 
 
 def parse_block(block: list[int], parameter: int, low_word_first: bool) -> Raw | None:
@@ -48,7 +69,7 @@ class AquaTrollDriver(Driver[AquaTroll]):
                     values[channel.name] = fault()
                 continue
             if raw := parse_block(block, parameter, settings.low_word_first):
-                values[channel.name] = raw if channel.quantity in CONVERSIONS else raw._replace(unit="")
+                values[channel.name] = raw if channel.measures in VARIABLES else raw._replace(unit="")
         return values
 
     def _wake(self) -> None:

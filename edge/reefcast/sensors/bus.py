@@ -4,35 +4,19 @@ import threading
 from typing import Any, NamedTuple
 
 from reefcast.errors import InstrumentError
-from reefcast.sensors.aqua_troll import AquaTrollDriver
-from reefcast.sensors.driver import Driver, Raw, Request
-from reefcast.sensors.exo import ExoModbusDriver, ExoSerialDriver
-from reefcast.sensors.ezo import EzoDriver
-from reefcast.sensors.line import LineDriver
-from reefcast.sensors.modbus import ModbusDriver
-from reefcast.sensors.nmea import NmeaDriver
+from reefcast.sensors.driver import Driver, GpsFix, Raw, Request
+from reefcast.sensors.drivers import DRIVERS
 from reefcast.sensors.port import Port, PortError
-from reefcast.sensors.sdi12 import Sdi12Driver
-from reefcast.sensors.settings import Serial
+from reefcast.sensors.settings import InstrumentSettings
 
 _BOOT_S = 2.5
-DRIVERS: dict[str, type[Driver[Any]]] = {
-    "sdi12": Sdi12Driver,
-    "exo": ExoSerialDriver,
-    "exo_modbus": ExoModbusDriver,
-    "aqua_troll": AquaTrollDriver,
-    "modbus": ModbusDriver,
-    "ezo": EzoDriver,
-    "nmea": NmeaDriver,
-    "line": LineDriver,
-}
 
 
 class Sample(NamedTuple):
-    instrument: Serial
+    instrument: InstrumentSettings
     values: dict[str, Raw]
     error: str | None = None
-    gps_fix: tuple[float, float] | None = None
+    gps_fix: GpsFix | None = None
     wiped: bool = False
 
 
@@ -45,7 +29,7 @@ class Bus:
         self.port: Port | None = None
         self.drivers: dict[str, Driver[Any]] = {}
 
-    def sample(self, instrument: Serial, request: Request) -> Sample:
+    def sample(self, instrument: InstrumentSettings, request: Request) -> Sample:
         was_open = self.port is not None
         try:
             driver = self._driver(instrument)
@@ -62,12 +46,12 @@ class Bus:
             wiped = instrument.name in self.drivers and self.drivers[instrument.name].wiped
             return Sample(instrument, {}, f"{error}{advice}", wiped=wiped)
 
-    def _driver(self, instrument: Serial) -> Driver[Any]:
+    def _driver(self, instrument: InstrumentSettings) -> Driver[Any]:
         if self.port is None:
             self.port = Port(instrument, self.stop)
             self.port.pause(instrument.settle_s)
         if instrument.name not in self.drivers:
-            self.drivers[instrument.name] = DRIVERS[instrument.driver](instrument, self.port)
+            self.drivers[instrument.name] = DRIVERS[type(instrument)](instrument, self.port)
         return self.drivers[instrument.name]
 
     def close(self) -> None:

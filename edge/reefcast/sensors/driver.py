@@ -5,15 +5,17 @@ import re
 from collections.abc import Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from reefcast.quality.checks import Reason
+from reefcast.core.flags import Reason
 from reefcast.sensors.port import Port
-from reefcast.sensors.settings import Serial
+from reefcast.sensors.settings import InstrumentSettings
 
-Kind = TypeVar("Kind", bound=Serial)
+Kind = TypeVar("Kind", bound=InstrumentSettings)
 NUMBER = re.compile(rb"[-+]?(\d{1,12}\.?\d{0,17}|\.\d{1,17})([eE][-+]?\d{1,2})?")
 
 
 class Raw(NamedTuple):
+    """What an instrument said of one channel."""
+
     value: float
     unit: str = ""  # if the instrument states one
     reason: int = 0  # `Reason` bits from the instrument's own fault codes
@@ -23,8 +25,13 @@ def fault(value: float = math.nan) -> Raw:
     return Raw(value, reason=Reason.INSTRUMENT_FAULT)
 
 
+class GpsFix(NamedTuple):
+    utc_s: float
+    arrived_s: float  # by `time.monotonic`
+
+
 class Request(NamedTuple):
-    water: Mapping[str, float]  # the other instruments' latest good values
+    latest_values: Mapping[str, float]  # the buoy's current good values, by channel
     wipe: bool = False
 
 
@@ -35,7 +42,7 @@ class Driver(Generic[Kind]):
         self.settings = settings
         self.port = port
         self.channels = settings.channels
-        self.gps_fix: tuple[float, float] | None = None  # UTC, and `time.monotonic` when it arrived
+        self.gps_fix: GpsFix | None = None
         self.wiped = False  # in the last sample
 
     def sample(self, request: Request) -> dict[str, Raw]:

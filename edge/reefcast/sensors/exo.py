@@ -4,18 +4,26 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TypeVar
+from typing import Annotated, ClassVar, TypeVar
 
+from msgspec import Meta
+
+from reefcast.core.flags import Reason
+from reefcast.core.times import HOUR_S
 from reefcast.errors import InstrumentError
-from reefcast.quality.checks import Reason
 from reefcast.sensors import rtu
 from reefcast.sensors.driver import NUMBER, Driver, Raw, Request
 from reefcast.sensors.registers import decode
-from reefcast.sensors.settings import Exo, ExoModbus, Wiped
+from reefcast.sensors.settings import InstrumentSettings, Seconds, Sources
 
-Adapter = TypeVar("Adapter", bound=Wiped)
 SONDE_TIME = 54
-SAMPLE_NOW, WIPE_NOW, CODES, STATUS, VALUES, SLOTS = 1, 2, 128, 256, 384, 32  # Modbus registers
+# Modbus registers
+SAMPLE_NOW = 1
+WIPE_NOW = 2
+CODES = 128
+STATUS = 256
+VALUES = 384
+SLOTS = 32
 _UNKNOWN_COMMAND: list[float] = []
 _QUIET_S = 0.4  # ends a reply; with echo off, it may have no line ending
 # One quantity under each of its codes, so that a change of unit in the sonde is followed.
@@ -23,6 +31,36 @@ _FAMILIES = (
     {1: "C", 2: "F", 3: "K"}, {4: "mS/cm", 5: "uS/cm"}, {6: "mS/cm", 7: "uS/cm"},
     {22: "m", 23: "ft"}, {240: "m", 241: "ft"},
 )  # fmt: skip
+
+
+class ExoSettings(InstrumentSettings, frozen=True, kw_only=True):
+    wipe_hours: Annotated[float, Meta(ge=0)] = 6  # 0 never wipes
+    wipe_s: Seconds = 60
+    settle_s: Seconds = 35  # the sonde wipes and warms up when it gets power
+
+    sources: ClassVar[Sources | None] = {
+        "temperature": 1, "conductivity": 4, "specific_conductance": 6, "salinity": 12, "ph": 18, "depth": 22,
+        "chlorophyll": 193, "do_percent": 211, "do_mgl": 212, "turbidity": 223, "battery": 230,
+    }  # fmt: skip
+    max_source = 0xFFFE
+
+    @property
+    def wipe_interval_s(self) -> float:
+        return self.wipe_hours * HOUR_S
+
+
+class Exo(ExoSettings, frozen=True, kw_only=True, tag="exo"):
+    """On RS-232."""
+
+
+class ExoModbus(ExoSettings, frozen=True, kw_only=True, tag="exo_modbus"):
+    address: rtu.Address = 1
+    sample_s: Seconds = 20
+
+    binary = True
+
+
+Adapter = TypeVar("Adapter", bound=ExoSettings)
 
 
 def _family_of(code: int) -> dict[int, str]:
@@ -120,12 +158,16 @@ class ExoModbusDriver(_ExoDriver[ExoModbus]):
         self._client = rtu.Client(self.port, self.settings.address, self.settings.timeout_s)
         self._codes = self._read_codes()
         wanted = [*(int(channel.source or 0) for channel in self.channels), SONDE_TIME]
-        if lacking := [code for code in wanted if _family_of(code).keys().isdisjoint(self._codes)]:
-            # The adapter's list is not the sonde's own, and starts empty. What another logger put there stays.
-            codes = [*self._codes, *lacking] if len(self._codes) + len(lacking) <= SLOTS else wanted
-            with suppress(rtu.Refused):  # what is listed can still be read
-                self._client.write_many(CODES, [*codes, 0][:SLOTS])
-            self._codes = self._read_codes()
+        lacking = [code for code in wanted if _family_of(code).keys().isdisjoint(self._codes)]
+        if not lacking or (lacking == [SONDE_TIME] and len(self._codes) == SLOTS):
+            return
+        # The adapter's list is not the sonde's own, and starts empty. What another logger put there stays if it can.
+        codes = [*self._codes, *lacking]
+        if any(code != SONDE_TIME for code in codes[SLOTS:]):
+            codes = wanted
+        with suppress(InstrumentError):  # what is listed can still be read
+            self._client.write_many(CODES, [*codes, 0][:SLOTS])
+        self._codes = self._read_codes()
 
     def _read_codes(self) -> list[int]:
         slots = self._client.read(CODES, SLOTS)

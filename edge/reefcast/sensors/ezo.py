@@ -1,11 +1,53 @@
 """Atlas Scientific EZO circuits in UART mode, one to a port."""
 
+from collections.abc import Collection
+from typing import Annotated
+
+from msgspec import Meta
+
+from reefcast.core.flags import Reason
 from reefcast.errors import InstrumentError
-from reefcast.quality.checks import Reason
 from reefcast.sensors.driver import NUMBER, Driver, Raw, Request, fault
-from reefcast.sensors.settings import EZO_OUTPUTS, Ezo
+from reefcast.sensors.settings import InstrumentSettings
 
 _NO_PROBE = -1023.0
+
+
+# Each circuit's fields in the order that it sends them, with the switch of each.
+EZO_OUTPUTS = {
+    "RTD": {"temperature": ""},
+    "PH": {"ph": ""},
+    "EC": {"specific_conductance": "EC", "tds": "TDS", "salinity": "S", "specific_gravity": "SG"},
+    "DO": {"do_mgl": "mg", "do_percent": "%"},
+}
+
+
+class Ezo(InstrumentSettings, frozen=True, kw_only=True, tag="ezo"):
+    # For compensation when no instrument measures them.
+    temperature: Annotated[float, Meta(ge=-5, le=45)] | None = None
+    salinity: Annotated[float, Meta(ge=0, le=70)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.circuit:
+            choices = "; ".join(", ".join(outputs) for outputs in EZO_OUTPUTS.values())
+            raise ValueError(f"an EZO circuit's channels come from one of these sets: {choices}")
+
+    @property
+    def circuit(self) -> str:
+        names = {channel.measures for channel in self.channels}
+        return next((circuit for circuit, outputs in EZO_OUTPUTS.items() if names <= set(outputs)), "")
+
+    def check_beside(self, available: Collection[str]) -> None:
+        fixed = {"temperature": self.temperature, "salinity": self.salinity}
+        for need in self.needs:
+            if need not in available and fixed[need] is None:
+                raise ValueError(f"{self.name} needs {need} for compensation; add a sensor, or a fixed `{need}`")
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """What its readings are compensated for."""
+        return {"RTD": (), "DO": ("temperature", "salinity")}.get(self.circuit, ("temperature",))
 
 
 def parse_reading(line: bytes, count: int) -> list[float] | None:
@@ -21,9 +63,10 @@ def parse_outputs(line: bytes) -> set[str]:
 class EzoDriver(Driver[Ezo]):
     def sample(self, request: Request) -> dict[str, Raw]:
         # A circuit forgets its compensation at any brown-out, so everything is set for each sample.
-        outputs, reason = self._set_up(), 0
+        outputs = self._set_up()
+        reason = 0
         for need in self.settings.needs:
-            value = request.water.get(need, getattr(self.settings, need))
+            value = request.latest_values.get(need, getattr(self.settings, need))
             if value is None:  # at salinity 0, oxygen in seawater reads 23 % high; a stale temperature is no better
                 reason = Reason.UNCOMPENSATED
             else:
@@ -39,7 +82,8 @@ class EzoDriver(Driver[Ezo]):
         return {channel.name: raws[channel.measures] for channel in self.channels}
 
     def _set_up(self) -> list[str]:
-        circuit, wanted = self.settings.circuit, {channel.measures for channel in self.channels}
+        circuit = self.settings.circuit
+        wanted = {channel.measures for channel in self.channels}
         self._ask("*OK,1")
         self._ask("C,0")
         identity = self._ask("i", answers=True, query=True).upper().replace(b".", b"")
@@ -60,7 +104,8 @@ class EzoDriver(Driver[Ezo]):
         """Data and `*OK` come in either order. The first command after power-up often gets `*ER`."""
         for _ in range(3):
             self.port.send(command.encode() + b"\r")
-            answer, acknowledged = b"", False
+            answer = b""
+            acknowledged = False
             for line in self.port.lines(self.settings.timeout_s):
                 if line in (b"*RS", b"*RE", b"*UV", b"*OV") and command[0] in "RST":
                     raise InstrumentError(f"lost its settings or its supply ({line.decode()}); check its power")

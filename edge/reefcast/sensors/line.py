@@ -1,10 +1,21 @@
 """A delimited line, polled or streamed, whose columns the user lists: Sea-Bird, Arduino and the like."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from reefcast.errors import InstrumentError
 from reefcast.sensors.driver import NUMBER, Driver, Raw, Request
-from reefcast.sensors.settings import SKIP, Line
+from reefcast.sensors.settings import SKIP, InstrumentSettings, Timeout
 
 _NO_VALUE = (b"", b"nan", b"na")
+
+
+class Line(InstrumentSettings, frozen=True, kw_only=True, tag="line"):
+    poll: str | None = None  # sent to ask for a line; without it, the instrument streams
+    wake: str = ""
+    separator: Annotated[str, Meta(min_length=1)] = ","
+    timeout_s: Timeout = 15
 
 
 def parse_line(line: bytes, separator: str, names: list[str]) -> dict[str, float] | None:
@@ -28,7 +39,8 @@ class LineDriver(Driver[Line]):
         # A stream may be joined mid-line, where 21.3 reads as 1.3. A pause shows that it was not.
         if not settings.poll and any(self.port.buffer for _ in self.port.arrivals(min(0.3, settings.timeout_s))):
             self.port.buffer[:0] = b"?"  # spoils that line, whatever is left of it
-        names, last = [slot.name for slot in settings.slots], b"nothing"
+        names = [slot.name for slot in settings.slots]
+        last = b"nothing"
         for last in lines:
             if not last.startswith(b"?") and (values := parse_line(last, settings.separator, names)) is not None:
                 return {name: Raw(value) for name, value in values.items()}

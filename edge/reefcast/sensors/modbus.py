@@ -1,14 +1,33 @@
 """Any Modbus RTU sensor, through a register map in the configuration."""
 
+import re
 from collections.abc import Sequence
+from typing import ClassVar, Literal
 
+from reefcast.errors import InstrumentError
 from reefcast.sensors import rtu
 from reefcast.sensors.driver import Driver, Raw, Request, fault
 from reefcast.sensors.registers import FLOAT_FORMATS, decode, register_count
-from reefcast.sensors.settings import Channel, Modbus
+from reefcast.sensors.settings import Channel, InstrumentSettings, Seconds, Sources
 
 _MAX_REGISTERS = 32  # in one read; the standard's 125 overflows small devices
 _MIN_MAGNITUDE = 1e-6  # no sensor resolves less, but a float in the wrong byte order is often denormal or tiny
+
+
+class Modbus(InstrumentSettings, frozen=True, kw_only=True, tag="modbus"):
+    address: rtu.Address = 1
+    function: Literal[3, 4] = 3
+    start: str = ""  # a request before each sample, in hexadecimal, from its function code up to its CRC
+    start_s: Seconds = 10
+
+    binary = True
+    max_source = 0xFFFE
+    sources: ClassVar[Sources | None] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.start and not re.fullmatch(r"\s*([0-9A-Fa-f]{2}\s*){5,64}", self.start):
+            raise ValueError('`start` must be a request in hexadecimal with no address or CRC, such as "03 2500 0000"')
 
 
 def raw_of(registers: list[int], format_name: str) -> Raw:
@@ -35,6 +54,8 @@ def adjacent_runs(channels: Sequence[Channel]) -> list[list[Channel]]:
 
 
 class ModbusDriver(Driver[Modbus]):
+    _one_at_a_time = False
+
     def sample(self, request: Request) -> dict[str, Raw]:
         settings = self.settings
         client = rtu.Client(self.port, settings.address, settings.timeout_s)
@@ -42,7 +63,8 @@ class ModbusDriver(Driver[Modbus]):
             client.command(bytes.fromhex(settings.start))
             self.port.pause(settings.start_s)
         self._registers: dict[str, list[int]] = {}
-        for run in adjacent_runs(self.channels):
+        runs = [[channel] for channel in self.channels] if self._one_at_a_time else adjacent_runs(self.channels)
+        for run in runs:
             self._read(client, run)
         return {channel.name: raw_of(self._registers[channel.name], channel.format) for channel in self.channels}
 
@@ -56,6 +78,13 @@ class ModbusDriver(Driver[Modbus]):
                 raise
             for channel in run:
                 self._read(client, [channel])
+        except InstrumentError:  # silence, which is slow to find, and so is remembered if it was the cause
+            if len(run) == 1:
+                self._one_at_a_time = False
+                raise
+            for channel in run:
+                self._read(client, [channel])
+            self._one_at_a_time = True
         else:
             self._registers |= {each.name: block[_first(each) - start : _end(each) - start] for each in run}
 

@@ -7,14 +7,35 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import reduce
 from operator import xor
+from typing import ClassVar
 
+import msgspec
+
+from reefcast.core.times import EARLIEST_TRUE_TIME_S
 from reefcast.errors import InstrumentError
-from reefcast.sensors.driver import NUMBER, Driver, Raw, Request, fault
-from reefcast.sensors.settings import Channel, Nmea
+from reefcast.sensors.driver import NUMBER, Driver, GpsFix, Raw, Request, fault
+from reefcast.sensors.settings import Baud, Channel, InstrumentSettings, Sources, Timeout
 
 _INVALID_VELOCITY = -32.7
-_XDR_TYPES = {"temperature": "C", "tide": "D", "battery": "U"}  # by quantity
-_EARLIEST_FIX_S = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # old receivers can be 1024 weeks behind
+_XDR_TYPES = {"temperature": "C", "tide": "D", "depth": "D", "battery": "U"}  # by variable
+
+
+class Nmea(InstrumentSettings, frozen=True, kw_only=True, tag="nmea"):
+    baud: Baud = 4800
+    timeout_s: Timeout = 15
+    columns: list[str | Channel] = msgspec.field(name="channels", default_factory=list)  # a GPS has none
+    gps_time: bool = False
+    enu: bool = False  # a Nortek that sends no $PNORI is known to use east-north-up coordinates
+
+    sources: ClassVar[Sources | None] = {
+        "temperature": "MTW",
+        "depth": "DPT",
+        "vertical_velocity": "PNORC:1",
+    }
+
+    @property
+    def gives_time(self) -> bool:
+        return self.gps_time
 
 
 def checksum(body: bytes) -> bytes:
@@ -32,7 +53,13 @@ def parse_sentence(line: bytes) -> list[str] | None:
 
 def measurements(fields: list[str]) -> dict[str, Raw]:
     """By the `source` that a channel would name. An empty field is not zero."""
-    kind, found = fields[0], {}
+    texts = _texts_and_units(fields)
+    return {source: Raw(float(text), unit) for source, (text, unit) in texts.items() if NUMBER.fullmatch(text.encode())}
+
+
+def _texts_and_units(fields: list[str]) -> dict[str, tuple[str, str]]:
+    kind = fields[0]
+    found = {}
     if kind == "MTW" and len(fields) >= 3:
         found[kind] = fields[1], fields[2]
     elif kind == "DBT" and len(fields) >= 5:
@@ -47,7 +74,7 @@ def measurements(fields: list[str]) -> dict[str, Raw]:
         found[f"PNORC:{fields[3]}"] = fields[6], "m/s"
     elif kind == "PNORS" and len(fields) >= 12:
         found |= {"PNORS:pressure": (fields[10], "dbar"), "PNORS:temperature": (fields[11], "C")}
-    return {source: Raw(float(text), unit) for source, (text, unit) in found.items() if NUMBER.fullmatch(text.encode())}
+    return found
 
 
 def gps_time(fields: list[str]) -> float | None:
@@ -55,8 +82,13 @@ def gps_time(fields: list[str]) -> float | None:
     if fields[0] == "RMC" and len(fields) > 9 and fields[2] == "A":
         with suppress(ValueError):
             utc_s = datetime.strptime(f"{fields[9]} {fields[1][:6]}", "%d%m%y %H%M%S").replace(tzinfo=UTC).timestamp()
-            return utc_s if utc_s >= _EARLIEST_FIX_S else None
+            return utc_s if utc_s >= EARLIEST_TRUE_TIME_S else None
     return None
+
+
+def _of_own_type(channel: Channel) -> str:
+    """A bare XDR id, with the type that the channel's variable would usually have."""
+    return f"XDR:{_XDR_TYPES.get(channel.measures)}:{str(channel.source).removeprefix('XDR:')}"
 
 
 def sources_for(channel: Channel, heard: Collection[str]) -> list[str]:
@@ -65,15 +97,16 @@ def sources_for(channel: Channel, heard: Collection[str]) -> list[str]:
     if source in heard or not source.startswith("XDR:"):
         return [source] if source in heard else []
     name = source.removeprefix("XDR:")
-    if name.isdecimal() and channel.quantity in _XDR_TYPES:
-        return [each for each in heard if each == f"XDR:{_XDR_TYPES[channel.quantity]}:{name}"]
+    if _of_own_type(channel) in heard:
+        return [_of_own_type(channel)]
     return [each for each in heard if each.startswith("XDR:") and each.split(":", 2)[2] == name]
 
 
 def _is_settled(channel: Channel, heard: Collection[str]) -> bool:
     """A bare number may yet turn up under another type, in a later sentence."""
-    bare_number = re.fullmatch(r"XDR:\d+", str(channel.source)) and channel.quantity not in _XDR_TYPES
-    return bool(sources_for(channel, heard)) and not bare_number
+    if re.fullmatch(r"XDR:\d+", str(channel.source)):
+        return _of_own_type(channel) in heard
+    return bool(sources_for(channel, heard))
 
 
 class NmeaDriver(Driver[Nmea]):
@@ -81,15 +114,18 @@ class NmeaDriver(Driver[Nmea]):
 
     def sample(self, request: Request) -> dict[str, Raw]:
         heard: dict[str, Raw] = {}
-        self.gps_fix, talking = None, False
+        named: set[str] = set()  # those with an empty field too, whose id must not pass to another type
+        self.gps_fix = None
+        talking = False
         self.port.discard()
         for fields in filter(None, map(parse_sentence, self.port.lines(self.settings.timeout_s))):
             talking = True
             heard |= measurements(fields)
+            named |= _texts_and_units(fields).keys()
             if fields[0] == "PNORI":
                 self._enu = fields[-1] == "0"
             if self.settings.gps_time and (utc_s := gps_time(fields)):
-                self.gps_fix = utc_s, time.monotonic()
+                self.gps_fix = GpsFix(utc_s, time.monotonic())
             upward = self.settings.enu if self._enu is None else self._enu
             unsure = not upward and self._enu is None and any(source.startswith("PNORC") for source in heard)
             if (
@@ -106,12 +142,12 @@ class NmeaDriver(Driver[Nmea]):
                 heard[source] = fault(raw.value)
         values: dict[str, Raw] = {}
         for channel in self.channels:
-            sources = sources_for(channel, heard)
+            sources = sources_for(channel, named)
             if len(sources) > 1:
                 raise InstrumentError(
                     f"sends several transducers as {channel.source}; "
                     f"make the `source` of {channel.name} one of {', '.join(sorted(sources))}"
                 )
-            if sources:
+            if sources and sources[0] in heard:
                 values[channel.name] = heard[sources[0]]
         return values

@@ -13,7 +13,7 @@ from pathlib import Path
 import serial
 
 from reefcast.errors import InstrumentError
-from reefcast.sensors.settings import Serial
+from reefcast.sensors.settings import InstrumentSettings
 
 _POLL_S = 0.05
 _LONGEST_LINE = 2048
@@ -35,10 +35,11 @@ def take_line(buffer: bytearray) -> bytes | None:
 
 
 class Port:
-    def __init__(self, settings: Serial, stop: threading.Event) -> None:
+    def __init__(self, settings: InstrumentSettings, stop: threading.Event) -> None:
         self.buffer = bytearray()
         self.transcript: deque[tuple[str, bytes]] = deque(maxlen=400)
-        self._stop, self._path = stop, settings.port
+        self._stop = stop
+        self._path = settings.port
         bits, parity, stop_bits = settings.framing
         with self._translated():
             self._serial = serial.Serial(
@@ -140,7 +141,8 @@ def _group(path: str) -> str:
 
 
 def _holder(path: str) -> str:
-    device, holders = os.path.realpath(path), []
+    device = os.path.realpath(path)
+    holders = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # another user's, or gone
             if device in map(os.path.realpath, (process / "fd").iterdir()):

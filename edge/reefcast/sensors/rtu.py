@@ -3,11 +3,15 @@
 import struct
 import time
 from collections.abc import Callable, Sequence
+from typing import Annotated
+
+from msgspec import Meta
 
 from reefcast.errors import InstrumentError
 from reefcast.sensors.crc import crc16
 from reefcast.sensors.port import Port
 
+Address = Annotated[int, Meta(ge=1, le=247)]
 READ_HOLDING = 3
 READ_INPUT = 4
 WRITE_ONE = 6

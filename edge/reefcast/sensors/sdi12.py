@@ -4,12 +4,14 @@ import re
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Annotated, Literal, TypeVar
+
+from msgspec import Meta
 
 from reefcast.errors import InstrumentError
 from reefcast.sensors.crc import crc16
 from reefcast.sensors.driver import Driver, Raw, Request, fault
-from reefcast.sensors.settings import SKIP, Sdi12
+from reefcast.sensors.settings import SKIP, InstrumentSettings, Seconds
 
 Answer = TypeVar("Answer")
 _TRIES = 3
@@ -17,6 +19,15 @@ _TRIES = 3
 _VALUE = rb"[-+](?=\.?\d)(?:\d{1,9}(?![\d.])|(?=[\d.]{2,10}(?![\d.]))\d*\.\d*)"
 _MAX_ANNOUNCED = 9  # after M, in one digit; a YSI EXO3s says this and sends more
 _NO_SENSOR = (-99999, -9999)
+
+
+class Sdi12(InstrumentSettings, frozen=True, kw_only=True, tag="sdi12"):
+    address: Annotated[str, Meta(pattern=r"^[0-9A-Za-z]\Z")] = "0"
+    commands: tuple[Annotated[str, Meta(pattern=r"^[MC][1-9]?\Z")], ...] = ("M",)
+    crc: bool = True
+    suffix: Literal["", "\r", "\r\n"] = ""
+    identity: str | None = None
+    settle_s: Seconds = 2.5  # the Liu adapter reboots when its port opens
 
 
 def crc_text(body: bytes) -> bytes:

@@ -3,8 +3,8 @@
 import queue
 from collections.abc import Callable
 
+from reefcast.core.times import HOUR_S
 from reefcast.daemon.clock import Clock, Events
-from reefcast.variables import HOUR_S
 
 
 class FastClock(Clock):

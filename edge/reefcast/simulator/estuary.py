@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.seawater import oxygen_solubility_mgl
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.forecast.astronomy import SPEEDS
-from reefcast.seawater import oxygen_solubility_mgl
-from reefcast.variables import HOUR_S, Array
 
 POSITION = (37.2, -76.4)
 _TIDE_M = {"M2": 0.38, "S2": 0.07, "N2": 0.08, "K1": 0.06, "O1": 0.05}
@@ -12,7 +14,7 @@ _SPIN_UP = 1000
 
 
 def estuary(hours: Array, seed: int) -> Array:
-    """The seven variables at consecutive `hours`."""
+    """(hour, variable) at consecutive `hours`. Its sizes and memories are invented, and fitted to nothing."""
     rng = np.random.default_rng(seed)
     count = len(hours)
 
@@ -39,9 +41,12 @@ def estuary(hours: Array, seed: int) -> Array:
     salinity = (20 + weather(200) + 1.5 * tide) * np.exp(-freshets / 5) + noise(0.03)
     stagnation = warmth * (22 + 10 * weather(50))  # still summer nights go hypoxic
     percent = 96 - stagnation + (5 + 24 * warmth) * sunshine * afternoon + 6 * tide + 2 * weather(8) + noise(0.4)
-    percent, salinity = np.maximum(percent, 1), np.maximum(salinity, 0.1)
+    percent = np.maximum(percent, 1)
+    salinity = np.maximum(salinity, 0.1)
     mgl = percent / 100 * oxygen_solubility_mgl(temperature, salinity)
     ph = 7.3 + 0.005 * percent + 0.012 * salinity + noise(0.008)
     velocity = 150 * rise + noise(0.002)  # flow over the reef's slope, far quicker than the surface rises
     level = 1.6 + tide + 0.08 * weather(25) + noise(0.004)
-    return np.column_stack([temperature, salinity, velocity, level, percent, mgl, ph]).round(3)
+    columns = {"temperature": temperature, "salinity": salinity, "vertical_velocity": velocity, "tide": level}
+    columns |= {"do_percent": percent, "do_mgl": mgl, "ph": ph}
+    return np.column_stack([columns.get(name, np.full(count, np.nan)) for name in FORECAST_VARIABLES]).round(3)

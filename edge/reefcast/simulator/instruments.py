@@ -9,14 +9,15 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from reefcast.core.units import unit_key
+from reefcast.core.variables import VARIABLES, conversion
 from reefcast.sensors import aqua_troll, exo, rtu
+from reefcast.sensors.ezo import EZO_OUTPUTS
 from reefcast.sensors.nmea import checksum
 from reefcast.sensors.registers import encode
 from reefcast.sensors.sdi12 import crc_text
-from reefcast.sensors.settings import EZO_OUTPUTS
-from reefcast.units import CONVERSIONS, conversion, unit_key
 
-Water = Callable[[], Mapping[str, float]]  # by channel name; what is absent is a failed sensor
+ReadValues = Callable[[], Mapping[str, float]]  # by channel name; what is absent is a failed sensor
 
 
 class Virtual:
@@ -24,11 +25,14 @@ class Virtual:
 
     request = rb"([^\r]*)\r"
 
-    def __init__(self, settings: Any, water: Water) -> None:
-        self.settings, self.water, self._heard = settings, water, b""
+    def __init__(self, settings: Any, read_values: ReadValues) -> None:
+        self.settings = settings
+        self.read_values = read_values
+        self._heard = b""
 
     def receive(self, data: bytes) -> bytes:
-        self._heard, replies = (self._heard + data)[-4096:], b""
+        self._heard = (self._heard + data)[-4096:]
+        replies = b""
         while found := re.search(self.request, self._heard, re.DOTALL):
             self._heard = self._heard[found.end() :]
             replies += self.answer(found[1])
@@ -41,12 +45,12 @@ class Virtual:
         return b""
 
     def columns(self, missing: float) -> list[float]:
-        water = self.water()
-        return [in_unit(water[s.name], s.quantity, s.unit) if s.name in water else missing for s in self.settings.slots]
+        water = self.read_values()
+        return [in_unit(water[s.name], s.measures, s.unit) if s.name in water else missing for s in self.settings.slots]
 
 
-def in_unit(value: float, quantity: str, unit: str) -> float:
-    gain, offset = conversion(quantity, unit)
+def in_unit(value: float, variable: str, unit: str) -> float:
+    gain, offset = conversion(variable, unit)
     return (value - offset) / gain
 
 
@@ -54,13 +58,14 @@ class Sdi12Sensor(Virtual):
     request = rb"([0-9A-Za-z]+)!"
     identity = b"14REEFCASTVIRTUL001"
 
-    def __init__(self, settings: Any, water: Water) -> None:
-        super().__init__(settings, water)
+    def __init__(self, settings: Any, read_values: ReadValues) -> None:
+        super().__init__(settings, read_values)
         self._values: list[bytes] = []
         self._crc = False
 
     def answer(self, request: bytes) -> bytes:
-        address, command = request[:1], request[1:]
+        address = request[:1]
+        command = request[1:]
         if address != self.settings.address.encode():
             return b""
         if command == b"I":
@@ -75,7 +80,7 @@ class Sdi12Sensor(Virtual):
             return address + b"001%d\r\n" % min(len(numbers), 9) + address + b"\r\n"
         if page := re.fullmatch(rb"D(\d)", command):
             body = address + b"".join(self._values[3 * int(page[1]) :][:3])
-            return body + crc_text(body) * self._crc + b"\r\n"
+            return body + (crc_text(body) if self._crc else b"") + b"\r\n"
         return b""
 
 
@@ -83,7 +88,7 @@ class _Exo(Virtual):
     wipes = samples = 0
 
     def parameters(self) -> dict[int, float]:
-        water = self.water()
+        water = self.read_values()
         sent = {c.source: water[c.name] for c in self.settings.channels if c.name in water}
         return {exo.SONDE_TIME: 120000 + self.samples % 60} | sent
 
@@ -166,8 +171,8 @@ class ExoModbusAdapter(_Exo, ModbusDevice):
 
     _NOT_AVAILABLE = 2
 
-    def __init__(self, settings: Any, water: Water) -> None:
-        super().__init__(settings, water)
+    def __init__(self, settings: Any, read_values: ReadValues) -> None:
+        super().__init__(settings, read_values)
         self.codes: list[int] = []
 
     def written(self, register: int, values: list[int]) -> None:
@@ -210,20 +215,20 @@ class AquaTroll(ModbusDevice):
         return super().answer(request)
 
     def registers(self) -> dict[int, int]:
-        water = self.water()
+        water = self.read_values()
         registers: dict[int, int] = {}
         for channel in self.settings.channels:
-            units = CONVERSIONS.get(channel.quantity, {})
+            units = VARIABLES[channel.measures].conversions if channel.measures in VARIABLES else {}
             code, unit = [(0, ""), *((c, u) for c, u in aqua_troll.UNITS.items() if unit_key(u) in units)][-1]
-            value = in_unit(water[channel.name], channel.quantity, unit) if channel.name in water else 0.0
+            value = in_unit(water[channel.name], channel.measures, unit) if channel.name in water else 0.0
             block = [*encode(value, "float32"), 0 if channel.name in water else 3, code, channel.source]
             registers |= enumerate(block, self.settings.first_register + aqua_troll.BLOCK * (channel.source - 1))
         return registers
 
 
 class EzoCircuit(Virtual):
-    def __init__(self, settings: Any, water: Water) -> None:
-        super().__init__(settings, water)
+    def __init__(self, settings: Any, read_values: ReadValues) -> None:
+        super().__init__(settings, read_values)
         self.outputs = EZO_OUTPUTS[settings.circuit]
         self.enabled = {next(iter(self.outputs.values()))}
         self.compensation: dict[str, str] = {}
@@ -232,7 +237,7 @@ class EzoCircuit(Virtual):
         name, *arguments = request.decode("latin-1").split(",")
         reply = ""
         if name == "R":
-            water = dict(self.water())
+            water = dict(self.read_values())
             water["specific_conductance"] = 1000 * water.get("specific_conductance", 0)
             reply = ",".join(
                 f"{water.get(n, -1023):.3f}" for n, switch in self.outputs.items() if switch in self.enabled
@@ -252,7 +257,7 @@ class EzoCircuit(Virtual):
 
 class NmeaTalker(Virtual):
     def stream(self) -> bytes:
-        water = self.water()
+        water = self.read_values()
         temperature, depth, upward = (water.get(name, "") for name in ("temperature", "depth", "vertical_velocity"))
         bodies = (
             f"YXMTW,{temperature},C",

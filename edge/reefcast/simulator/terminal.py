@@ -19,7 +19,8 @@ class VirtualPort:
     """While entered, `link` is a serial port with `instruments` on it. Leaving unplugs it."""
 
     def __init__(self, link: Path, *instruments: Virtual) -> None:
-        self.link, self.instruments = link, instruments
+        self.link = link
+        self.instruments = instruments
 
     def __enter__(self) -> Self:
         if self.link.exists() and not self.link.is_symlink():

@@ -20,34 +20,36 @@ _PER_TRANSACTION = 50
 
 
 class Database:
-    """While the disk refuses writes, changes go to a stand-in in memory, so that they are still delivered,
+    """While the disk refuses writes, changes go to a fallback in memory, so that they are still delivered,
     and wait in order to be made on the disk."""
 
     def __init__(
         self,
         path: Path,
         count_loss: Callable[[str, int], None],
-        fill_stand_in: Callable[[sqlite3.Connection, sqlite3.Connection], None],
+        fill_memory_fallback: Callable[[sqlite3.Connection, sqlite3.Connection], None],
     ) -> None:
-        """`fill_stand_in` copies what is needed from the disk to a new stand-in."""
+        """`count_loss` gets a negative count for what turns up again. `fill_memory_fallback` copies
+        what is needed from the disk to a new memory fallback."""
         self.error: str | None = None
-        self.stand_in: sqlite3.Connection | None = None
+        self.memory_fallback: sqlite3.Connection | None = None
         self._path = path
         self._count_loss = count_loss
-        self._fill_stand_in = fill_stand_in
+        self._fill_memory_fallback = fill_memory_fallback
         self._disk: sqlite3.Connection | None = None
         self._tally = rescue.Tally(path)
+        self._unrescued = rescue.unrescued(path.parent)
         self._waiting: deque[Change] = deque()
         self._lock = threading.RLock()
 
     def read(self, query: Callable[[sqlite3.Connection], Result]) -> Result:
         with self._lock:
-            if self.stand_in is None:
+            if self.memory_fallback is None:
                 try:
                     return self._on_disk(query)
                 except (sqlite3.Error, OSError) as error:
                     return query(self._degrade(error))
-            return query(self.stand_in)
+            return query(self.memory_fallback)
 
     def read_disk(self, query: Callable[[sqlite3.Connection], Result]) -> Result | None:
         """A full disk can still be read. Returns None if this one cannot."""
@@ -67,17 +69,17 @@ class Database:
                         self._waiting.popleft()
                 self._on_disk(change)
             except (sqlite3.Error, OSError) as error:
-                with self._degrade(error) as stand_in:
-                    change(stand_in)
+                with self._degrade(error) as memory_fallback:
+                    change(memory_fallback)
                 self._waiting.append(change)
                 if len(self._waiting) > _MAX_WAITING:
                     self._waiting.popleft()
                     self._count_loss("unsaved_changes", 1)
             else:
-                if self.stand_in:
+                if self.memory_fallback:
                     log.info("the store is writing to disk again")
-                    self.stand_in.close()
-                    self.stand_in = None
+                    self.memory_fallback.close()
+                    self.memory_fallback = None
                     self.error = None
 
     def close(self) -> None:
@@ -99,6 +101,7 @@ class Database:
         if self._disk is None:
             self._disk = schema.open_for_writing(self._path)
             self._count_missing(self._disk)
+        self._rescue(self._disk)
         changes = self._disk.total_changes
         with self._disk:
             result = action(self._disk)
@@ -108,26 +111,47 @@ class Database:
 
     def _replace_damaged(self, error: sqlite3.Error) -> None:
         self.close()
-        aside = rescue.set_aside(self._path)
+        log.error("the database is damaged (%s); it is set aside, and a new one takes what it still holds", error)
+        rescue.set_aside(self._path)
+        self._unrescued = rescue.unrescued(self._path.parent)
         self._count_loss("damaged_databases", 1)
-        self._disk = schema.open_for_writing(self._path)
-        saved = rescue.salvage(aside, self._disk)
-        log.error("the database was damaged (%s); it is now %s, and %d readings were saved", error, aside, saved)
-        self._count_missing(self._disk)
 
     def _count_missing(self, disk: sqlite3.Connection) -> None:
-        if missing := self._tally.missing(disk):
-            log.error("%d readings that were once stored are gone", missing)
-            self._count_loss("lost_readings", missing)
+        """What waits to be rescued counts as lost until it has been."""
+        held = rescue.Held.by(disk)
+        self._count_loss("lost_readings", max(self._tally.held.readings - held.readings, 0))
+        if self._unrescued and not held.readings:  # or else a power cut may have left the tally a delivery behind
+            self._count_loss("lost_messages", self._tally.held.messages)
+        self._tally.update(disk)
+
+    def _rescue(self, disk: sqlite3.Connection) -> None:
+        """With no room for it, measuring goes on and the rescue waits."""
+        while self._unrescued:
+            damaged = self._unrescued[0]
+            before = rescue.Held.by(disk)
+            try:
+                if not rescue.has_room_for(damaged):
+                    return
+                rescue.salvage(damaged, disk)
+                rescue.mark_rescued(damaged)
+            except (sqlite3.OperationalError, OSError) as error:
+                log.error("cannot rescue %s yet (%s)", damaged, error)
+                self._unrescued = []  # until the next start, since each try may fill the disk
+                return
+            del self._unrescued[0]
             self._tally.update(disk)
+            saved_readings = self._tally.held.readings - before.readings
+            log.warning("%d readings were saved from the damaged database", saved_readings)
+            self._count_loss("lost_readings", -saved_readings)
+            self._count_loss("lost_messages", before.messages - self._tally.held.messages)
 
     def _degrade(self, error: Exception) -> sqlite3.Connection:
         if schema.is_our_mistake(error):
             raise error
-        if self.stand_in is None:
+        if self.memory_fallback is None:
             self.error = f"cannot use {self._path} ({error}); readings are held in memory. Free some disk space"
             log.error(self.error)
-            self.stand_in = stand_in = schema.open_in_memory()
-            self.read_disk(lambda disk: self._fill_stand_in(disk, stand_in))
-            stand_in.commit()
-        return self.stand_in
+            self.memory_fallback = memory_fallback = schema.open_in_memory()
+            self.read_disk(lambda disk: self._fill_memory_fallback(disk, memory_fallback))
+            memory_fallback.commit()
+        return self.memory_fallback

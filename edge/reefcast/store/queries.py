@@ -9,14 +9,14 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from reefcast.core.reading import Reading, Stamp
 from reefcast.errors import UserError
-from reefcast.messages import Value
 from reefcast.migration import format_of
-from reefcast.reading import Reading, Stamp
 from reefcast.store import schema
+from reefcast.store.stored import StoredValue
 
 State = TypeVar("State")
-_VALUES = msgspec.json.Decoder(dict[str, Value])
+_VALUES = msgspec.json.Decoder(dict[str, StoredValue])
 
 
 def readings(
@@ -26,7 +26,8 @@ def readings(
     for _, name, boot, monotonic_s, utc_s, trusted, revision, instrument, values in database.execute(query, parameters):
         with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a row that the card garbled
             stamp = Stamp(boot, monotonic_s, utc_s, bool(trusted))
-            yield Reading(name, stamp, instrument, _VALUES.decode(values), revision)
+            loaded = {channel: value.loaded() for channel, value in _VALUES.decode(values).items()}
+            yield Reading(name, stamp, instrument, loaded, revision)
 
 
 def recent(database: sqlite3.Connection, now: Stamp, span_s: float) -> list[Reading]:
@@ -67,7 +68,7 @@ def backlog(database: sqlite3.Connection) -> int:
 
 
 @contextmanager
-def beside_daemon(folder: Path) -> Iterator[sqlite3.Connection]:
+def open_read_only(folder: Path) -> Iterator[sqlite3.Connection]:
     path = folder / schema.FILE_NAME
     if not path.exists():
         raise UserError(f"there is no {path} yet; start the daemon with `reefcast run`, or check --config")

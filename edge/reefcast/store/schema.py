@@ -1,8 +1,10 @@
 """The database file: its tables, as the steps that build each format from the one before, and opening it."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+
+import msgspec
 
 from reefcast.migration import format_of, migrate, refuse_if_newer
 
@@ -35,13 +37,23 @@ def _to_format_1(database: sqlite3.Connection) -> None:
     database.execute("CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
 
 
+class _Format1Memory(msgspec.Struct):
+    model: str | None
+
+
 def _to_format_2(database: sqlite3.Connection) -> None:
-    """Messages that an MQTT 3.1.1 broker acknowledged, and may have thrown away."""
+    # Messages that an MQTT 3.1.1 broker acknowledged, and may have thrown away.
     database.execute(
         "CREATE TABLE unproven (sequence INTEGER PRIMARY KEY, id TEXT NOT NULL, topic TEXT NOT NULL,"
         " payload BLOB NOT NULL)"
     )
     database.execute("CREATE INDEX unproven_by_topic ON unproven (topic)")
+    # There was one calibration of the bands, which belongs to the model of the last forecast.
+    for (memory,) in database.execute("SELECT value FROM state WHERE key = 'memory'").fetchall():
+        with suppress(ValueError):  # garbled
+            if model := msgspec.msgpack.decode(memory, type=_Format1Memory).model:
+                database.execute("INSERT INTO state VALUES ('bands', ?)", [msgspec.msgpack.encode([model])])
+    database.execute("UPDATE state SET key = replace(key, 'tracker:', 'bands:0:')")
 
 
 STEPS = (_to_format_1, _to_format_2)

@@ -9,15 +9,16 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from reefcast.messages import Message, topic
-from reefcast.reading import Reading, Stamp
+from reefcast.core.reading import Reading, Stamp
+from reefcast.messages import Message, Observation, topic
 from reefcast.store import queries, schema
 from reefcast.store.database import Database
+from reefcast.store.stored import StoredValue
 
 State = TypeVar("State")
-_STAND_IN_BYTES = 8 << 20
-_STAND_IN_READINGS = 3000  # the ring's, at one a minute
-_ON_DISK = b""  # in the stand-in, the payload of a message that was already stored
+_MEMORY_FALLBACK_BYTES = 8 << 20
+_MEMORY_FALLBACK_READINGS = 3000  # two days', at one a minute
+_ON_DISK = b""  # in the memory fallback, the payload of a message that was already stored
 _ONLY_NEWEST = (
     "/health",
     "/config",
@@ -47,29 +48,42 @@ class Outgoing(NamedTuple):
         return cls(message.id, topic(message.buoy, message.kind), msgspec.json.encode(message))
 
 
+def _row_of(reading: Reading) -> tuple[object, ...]:
+    stamp = reading.stamp
+    values = msgspec.json.encode({name: StoredValue.of(value) for name, value in reading.values.items()})
+    when = stamp.boot, stamp.monotonic_s, stamp.utc_s, stamp.trusted
+    return reading.id, *when, reading.revision, reading.instrument, values
+
+
 def _encoded(state: Mapping[str, object]) -> list[tuple[str, bytes]]:
     return [(key, msgspec.msgpack.encode(value)) for key, value in state.items()]
 
 
 class Store:
-    def __init__(self, folder: Path, buoy: str, most_bytes: int) -> None:
-        self._buoy, self._most_bytes = buoy, most_bytes
+    def __init__(self, folder: Path, buoy: str, max_bytes: int) -> None:
+        self._buoy = buoy
+        self._max_bytes = max_bytes
         self.drops: Counter[str] = Counter()
-        self._stand_in_bytes = _STAND_IN_BYTES
-        self.database = Database(folder / schema.FILE_NAME, self._count_loss, self._fill_stand_in)
-        self.drops.update(self.state("drops", dict[str, int]))
+        self._memory_fallback_bytes = _MEMORY_FALLBACK_BYTES
+        self.database = Database(folder / schema.FILE_NAME, self._count_loss, self._fill_memory_fallback)
+        saved = Counter(self.state("drops", dict[str, int]))
+        self.drops += saved  # which leaves out what has come to nothing
 
     def _count_loss(self, loss: str, count: int) -> None:
         self.drops[loss] += count
+        if not self.drops[loss]:
+            del self.drops[loss]
 
-    def _fill_stand_in(self, disk: sqlite3.Connection, stand_in: sqlite3.Connection) -> None:
+    def _fill_memory_fallback(self, disk: sqlite3.Connection, memory_fallback: sqlite3.Connection) -> None:
         """The backlog's payloads stay on the disk, since they may not fit in memory."""
         backlog = disk.execute("SELECT sequence, id, topic, newest, ? FROM outbox", [_ON_DISK])
-        stand_in.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", backlog)
-        stand_in.executemany("INSERT INTO state VALUES (?, ?)", disk.execute("SELECT * FROM state"))
-        recent = disk.execute("SELECT * FROM readings ORDER BY sequence DESC LIMIT ?", [_STAND_IN_READINGS])
-        stand_in.executemany("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", recent)
-        self._stand_in_bytes = _STAND_IN_BYTES + stand_in.execute(_BYTES_USED).fetchone()[0]
+        memory_fallback.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", backlog)
+        unproven = disk.execute("SELECT sequence, id, topic, ? FROM unproven", [_ON_DISK])
+        memory_fallback.executemany("INSERT INTO unproven VALUES (?, ?, ?, ?)", unproven)
+        memory_fallback.executemany("INSERT INTO state VALUES (?, ?)", disk.execute("SELECT * FROM state"))
+        recent = disk.execute("SELECT * FROM readings ORDER BY sequence DESC LIMIT ?", [_MEMORY_FALLBACK_READINGS])
+        memory_fallback.executemany("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", recent)
+        self._memory_fallback_bytes = _MEMORY_FALLBACK_BYTES + memory_fallback.execute(_BYTES_USED).fetchone()[0]
 
     def commit(
         self,
@@ -81,19 +95,11 @@ class Store:
 
         def change(database: sqlite3.Connection) -> None:
             if reading:
-                stamp = msgspec.structs.astuple(reading.stamp)
-                row = (
-                    reading.id,
-                    *stamp,
-                    reading.revision,
-                    reading.instrument,
-                    msgspec.json.encode(reading.values),
-                )
-                database.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                database.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", _row_of(reading))
             for message in messages:
                 self._enqueue(database, message)
             self._make_room(database)
-            drops = [("drops", msgspec.msgpack.encode(dict(self.drops)))]
+            drops = [("drops", msgspec.msgpack.encode(dict(+self.drops)))]
             database.executemany(_SET_STATE, encoded + drops)
 
         self.database.write(change)
@@ -109,7 +115,7 @@ class Store:
             for reading in queries.readings(database, misdated, *parameters, order="sequence"):
                 stamp = replace(reading.stamp, utc_s=reading.stamp.monotonic_s + offset_s, trusted=True)
                 revised = replace(reading, stamp=stamp, revision=reading.revision + 1)
-                self._enqueue(database, Outgoing.of(revised.observation(self._buoy, sequence)))
+                self._enqueue(database, Outgoing.of(Observation.of(revised, self._buoy, sequence)))
             update = "UPDATE readings SET utc_s = monotonic_s + ?, trusted = 1, revision = revision + 1"
             database.execute(f"{update} WHERE {misdated}", [offset_s, *parameters])
             database.executemany(_SET_STATE, encoded)
@@ -140,7 +146,7 @@ class Store:
             older = database.execute(f"{select} AND NOT newest ORDER BY sequence LIMIT ?", [*but_topics, count])
             batch = [self._with_payload(Outgoing(*row)) for row in [*newest, *older]]
             unreadable = [[message.id] for message in batch if not message.payload]
-            if unreadable:  # only ever in the stand-in; they stay on the disk
+            if unreadable:  # only ever in the memory fallback; they stay on the disk
                 database.executemany("DELETE FROM outbox WHERE id = ?", unreadable)
             return [message for message in batch if message.payload]
 
@@ -158,19 +164,24 @@ class Store:
         self.database.write(lambda database: database.executemany("DELETE FROM outbox WHERE id = ?", rows))
 
     def settle_unproven(
-        self, taken: Sequence[Outgoing], unproven: Sequence[Outgoing], state: Mapping[str, object]
+        self,
+        taken: Sequence[Outgoing],
+        unproven: Sequence[Outgoing],
+        retry_bytes: Mapping[str, float],
+        state: Mapping[str, object],
     ) -> None:
-        """Put the `unproven` aside, and queue again what was put aside on the topics of the `taken`."""
+        """Put the `unproven` aside. On each topic of `retry_bytes`, queue again those up to that size."""
         encoded = _encoded(state)
         kept = [message[:3] for message in unproven if not message.topic.endswith(_ONLY_NEWEST)]
-        proven_topics = [[name] for name in {message.topic for message in taken}]
-        release = "INSERT OR IGNORE INTO outbox SELECT NULL, id, topic, 0, payload FROM unproven WHERE topic = ?"
+        retries = list(retry_bytes.items())
+        to_retry = "FROM unproven WHERE topic = ? AND length(payload) <= ?"
+        release = f"INSERT OR IGNORE INTO outbox SELECT NULL, id, topic, 0, payload {to_retry}"
 
         def change(database: sqlite3.Connection) -> None:
             database.executemany("DELETE FROM outbox WHERE id = ?", [[message.id] for message in [*taken, *unproven]])
             database.executemany("INSERT INTO unproven VALUES (NULL, ?, ?, ?)", kept)
-            database.executemany(release, proven_topics)
-            database.executemany("DELETE FROM unproven WHERE topic = ?", proven_topics)
+            database.executemany(release, retries)
+            database.executemany(f"DELETE {to_retry}", retries)
             database.executemany(_SET_STATE, encoded)
 
         self.database.write(change)
@@ -183,7 +194,7 @@ class Store:
         database.execute("INSERT OR REPLACE INTO outbox VALUES (NULL, ?, ?, 1, ?)", [*message[:3]])
 
     def _make_room(self, database: sqlite3.Connection) -> None:
-        limit = self._stand_in_bytes if database is self.database.stand_in else self._most_bytes
+        limit = self._memory_fallback_bytes if database is self.database.memory_fallback else self._max_bytes
         for loss, (table, where) in _DROP_ORDER.items():
             oldest = f"DELETE FROM {table} WHERE sequence IN (SELECT sequence FROM {table} WHERE {where} LIMIT 8)"
             while database.execute(_BYTES_USED).fetchone()[0] > limit and (gone := database.execute(oldest).rowcount):

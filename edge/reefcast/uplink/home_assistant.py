@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 import msgspec
 
-from reefcast.messages import new_id, topic
+from reefcast.core.reading import new_id
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
+from reefcast.messages import topic
 from reefcast.store.store import Outgoing
-from reefcast.variables import HOUR_S, UNITS
 
 _EXPIRE_AFTER_S = int(2.5 * HOUR_S)
 _CLASSES = {
@@ -16,7 +18,12 @@ _CLASSES = {
     "depth": "distance",
     "battery": "voltage",
 }
-_NAMES = {"do_mgl": "Dissolved oxygen", "do_percent": "Oxygen saturation", "ph": "pH"}
+
+
+def _name_of(channel: str) -> str:
+    if channel == "do_mgl":
+        return "Dissolved oxygen"  # among a home's other sensors, "Oxygen" would be the air's
+    return VARIABLES[channel].label if channel in VARIABLES else channel.replace("_", " ").capitalize()
 
 
 def _availability(buoy: str, sleeps: bool) -> list[dict[str, str]]:
@@ -29,14 +36,15 @@ def _availability(buoy: str, sleeps: bool) -> list[dict[str, str]]:
 
 def discovery(buoy: str, units: Mapping[str, str], sleeps: bool) -> Outgoing:
     """A buoy that `sleeps` is offline between its samples, and not dead for that."""
-    device, components = f"reefcast_{buoy}", {}
+    device = f"reefcast_{buoy}"
+    components = {}
 
     def add(key: str, name: str, template: str, **more: str) -> None:
         common = {"platform": "sensor", "unique_id": f"{device}_{key}", "expire_after": _EXPIRE_AFTER_S}
         components[key] = common | {"name": name, "value_template": template} | more
 
     for channel, unit in units.items():
-        name = _NAMES.get(channel, channel.replace("_", " ").capitalize())
+        name = _name_of(channel)
         measure = {"device_class": _CLASSES[channel]} if channel in _CLASSES else {}
         measure |= {"unit_of_measurement": unit} if unit and channel != "ph" else {}  # the ph class allows no unit
         latest = f"{{% set v = value_json.sensors.get('{channel}', {{}}).get('latest') %}}"
@@ -47,7 +55,7 @@ def discovery(buoy: str, units: Mapping[str, str], sleeps: bool) -> Outgoing:
             state_class="measurement",
             **measure,
         )
-        for index, word in enumerate(("low", "high") if channel in UNITS else ()):
+        for index, word in enumerate(("low", "high") if channel in FORECAST_VARIABLES else ()):
             outlook = f"{{{{ value_json.outlook.get('{channel}', [None, None])[{index}] }}}}"
             add(f"{channel}_{word}", f"{name}, 24-hour {word}", outlook, **measure)
     add("alerts", "Alerts", "{{ (value_json.alerts | join(', ') or 'none active')[:255] }}")

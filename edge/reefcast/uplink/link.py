@@ -10,9 +10,9 @@ from typing import NamedTuple
 from paho.mqtt import client as paho
 from paho.mqtt.reasoncodes import ReasonCode
 
-from reefcast.config import Mqtt
+from reefcast.broker import BrokerError, RetainRefusedError, Welcome, connect, hang_up, new_client
+from reefcast.mqtt_settings import Mqtt
 from reefcast.store.store import Outgoing
-from reefcast.uplink.connection import BrokerError, RetainRefusedError, Welcome, connect, hang_up, new_client
 
 _MAX_IN_FLIGHT = 20  # Mosquitto's default, for a broker that states none
 _HEADER_BYTES = 10  # of a PUBLISH, besides its topic and payload
@@ -35,6 +35,7 @@ class Link:
         self._wake = wake
         self._reasons: dict[int, ReasonCode] = {}
         self._goodbye: ReasonCode | None = None
+        self.in_flight: dict[int, Outgoing] = {}  # by packet id
         self.retains = True
         try:
             welcome = self._connect(client_id, will_topic)
@@ -69,7 +70,7 @@ class Link:
     def publish(self, messages: Sequence[Outgoing], give_up: Callable[[], bool] = lambda: False) -> Iterator[Answer]:
         """Yields each answer as it comes, so that those before a drop are not lost with it."""
         unsent = list(reversed(messages))
-        in_flight: dict[int, Outgoing] = {}
+        in_flight = self.in_flight
         window = min(self._welcome.receive_maximum, _MAX_IN_FLIGHT)
         progress_s = time.monotonic()
         while (unsent or in_flight) and not give_up():

@@ -1,5 +1,7 @@
 // Elements, times and units. Text from a buoy only ever becomes a text node.
 
+import table from "./variables.js";
+
 export function el(tag, attributes, ...children) {
   const svg = ["svg", "path", "line", "circle", "text"].includes(tag);
   const node = svg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
@@ -8,20 +10,16 @@ export function el(tag, attributes, ...children) {
   return node;
 }
 
-const VARIABLES = new Map([
-  ["do_mgl", ["Oxygen", "mg/L", 1]], ["temperature", ["Temperature", "°C", 1]], ["salinity", ["Salinity", "PSU", 1]],
-  ["ph", ["pH", "", 2]], ["tide", ["Tide", "m", 2]], ["do_percent", ["Oxygen saturation", "%", 0]],
-  ["vertical_velocity", ["Vertical velocity", "m/s", 3]],
-]);
+const VARIABLES = new Map(Object.entries(table.variables));
 const IMPERIAL = new Map([["°C", ["°F", 1.8, 32]], ["m", ["ft", 1 / 0.3048, 0]], ["m/s", ["ft/s", 1 / 0.3048, 0]]]);
 
-export const CHARTED = [...VARIABLES.keys()];
+export const CHARTED = table.charted;
 
 export function quantity(name, ownUnit = "") {
-  const [label, metric, decimals] = VARIABLES.get(name) ?? [name, ownUnit, 2];
+  const { label, unit: metric, decimals } = VARIABLES.get(name) ?? { label: name, unit: ownUnit, decimals: 2 };
   const [unit, gain, offset] = (document.querySelector("#imperial").checked && IMPERIAL.get(metric)) || [metric, 1, 0];
   const convert = value => value * gain + offset;
-  return { label, convert, show: value => value == null ? "no reading" : `${convert(value).toFixed(decimals)} ${unit}`.trim() };
+  return { label, convert, show: value => value == null ? "no reading" : `${convert(value).toFixed(decimals)} ${unit === label ? "" : unit}`.trim() };
 }
 
 export const seconds = time => Date.parse(time) / 1000;

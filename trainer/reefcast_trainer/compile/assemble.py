@@ -10,33 +10,37 @@ import msgspec
 import numpy as np
 import torch
 
+from reefcast.core.arrays import Array
 from reefcast.forecast import bundle
 from reefcast.forecast.astronomy import clock_features
-from reefcast.forecast.features import describe
+from reefcast.forecast.features import make_features
 from reefcast.forecast.model import in_own_units
 from reefcast.forecast.runtime import onnx_session
-from reefcast.variables import Array
 from reefcast_trainer.compile import forest_c, toolchain, verify
-from reefcast_trainer.fit.descent import damage
-from reefcast_trainer.fit.fitted import Fitted
-from reefcast_trainer.fit.windows import Windows
+from reefcast_trainer.models.augment import drop_inputs
+from reefcast_trainer.models.fitted import FittedModel
+from reefcast_trainer.windows import Windows
 
-_CHECKED, _EXAMPLES = 300, 6
+_VERIFIED_WINDOWS = 300
+_EXAMPLES = 6
+_INTACT_EXAMPLES = 3  # the others have lost sensors or hours
 
 
 def assemble(
     path: Path,
     manifest: bundle.Manifest,
-    fitted: Fitted,
-    paths: Array,
+    fitted: FittedModel,
+    error_scenarios: Array,
     sample: Windows,
     say: Callable[[str], object],
 ) -> None:
     """`sample` gives the rows to verify on. A few of them are stored in the bundle for its self-test."""
-    sample = sample.thinned(_CHECKED)
-    windows, hours = damage(sample.past(), np.random.default_rng(0)), sample.issued().astype(float)
-    windows[:3], hours[2] = sample.past()[:3], np.nan
-    features = describe(windows, clock_features(hours, manifest.position))
+    sample = sample.thinned(_VERIFIED_WINDOWS)
+    windows = drop_inputs(sample.past(), np.random.default_rng(0))
+    hours = sample.issued().astype(float)
+    windows[:_INTACT_EXAMPLES] = sample.past()[:_INTACT_EXAMPLES]
+    hours[_INTACT_EXAMPLES - 1] = np.nan  # a clock that is not trusted
+    features = make_features(windows, clock_features(hours, manifest.position), manifest.inputs)
     inputs = dict(zip(("rows", "forest"), fitted.inputs(features.rows)))
     with torch.no_grad():
         outputs = fitted.graph.eval()(*inputs.values()).numpy()
@@ -48,7 +52,7 @@ def assemble(
     say(f"ONNX matches the fitted network within {worst:.0e}")
     parts = {
         bundle.NETWORK: graph,
-        bundle.PATHS: _npy(paths),
+        bundle.SCENARIOS: _npy(error_scenarios),
         bundle.EXAMPLE_WINDOWS: _npy(windows[:_EXAMPLES]),
         bundle.EXAMPLE_HOURS: _npy(hours[:_EXAMPLES]),
         bundle.EXAMPLE_OUTPUTS: _npy(np.array(in_own_units(features, outputs))[:, :_EXAMPLES]),
@@ -67,7 +71,7 @@ def assemble(
     bundle.write_bundle(path, manifest, parts)
 
 
-def _export(fitted: Fitted, inputs: dict[str, torch.Tensor]) -> bytes:
+def _export(fitted: FittedModel, inputs: dict[str, torch.Tensor]) -> bytes:
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The TorchScript exporter keeps the GRU as one operator and, unfolded, the weights under their names.

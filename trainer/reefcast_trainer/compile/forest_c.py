@@ -17,9 +17,9 @@ import tl2cgen
 import treelite
 from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
-from reefcast.forecast.features import ROW_SIZE
-from reefcast.variables import Array
-from reefcast_trainer.fit.forest import OptimizedForest, Tree
+from reefcast.core.arrays import Array
+from reefcast.forecast.features import TRAINING_INPUTS
+from reefcast_trainer.models.forest import OptimizedForest, Tree
 
 _LEAVES_PER_FILE = 12_000
 _LESS_OR_EQUAL = 3  # treelite's operator code
@@ -82,7 +82,8 @@ def routing_model(trees: list[Tree], columns: int, first_row: int) -> treelite.M
         builder.end_tree()
     model = builder.commit()
     for index, tree in enumerate(trees):
-        nodes, accessor = tree.nodes, model.get_tree_accessor(index)
+        nodes = tree.nodes
+        accessor = model.get_tree_accessor(index)
         splits = nodes.children_left >= 0
         fields = {
             "num_nodes": [nodes.node_count],
@@ -143,7 +144,7 @@ def write_c(forest: OptimizedForest, folder: Path) -> None:
         entry=_ENTRY,
         declarations="".join(f"void route{start}(union Entry*, int*);\n" for start in starts),
         calls="".join(f"    route{start}((union Entry*)rows, leaf + {start});\n" for start in starts),
-        row=ROW_SIZE,
+        row=TRAINING_INPUTS.row_size,
         forests=len(trees) // forest.trees,
         trees=forest.trees,
         width=trees[0].leaves.shape[1],

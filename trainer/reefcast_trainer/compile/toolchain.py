@@ -35,7 +35,7 @@ def build_library(folder: Path, platform_name: str) -> bytes:
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         objects = list(track(pool.map(to_object, sources), f"Compiling {platform_name}", len(sources)))
-    alignment = ["-Wl,-z,max-page-size=65536"] * (platform_name == BUOY_PLATFORM)
+    alignment = ["-Wl,-z,max-page-size=65536"] if platform_name == BUOY_PLATFORM else []
     _run([*command, "-O1", "-shared", "-s", *alignment, *objects, "-o", "forest.so"], folder)
     return (folder / "forest.so").read_bytes()
 

@@ -4,10 +4,10 @@ import io
 
 import numpy as np
 
+from reefcast.core.arrays import Array
 from reefcast.errors import UserError
 from reefcast.forecast.runtime import load_forest
-from reefcast.variables import Array
-from reefcast_trainer.fit.forest import OptimizedForest
+from reefcast_trainer.models.forest import OptimizedForest
 
 FOREST_TOLERANCE = 1e-4  # its outputs are of order 1
 GRAPH_TOLERANCE = 2e-3  # in spreads
@@ -15,7 +15,8 @@ GRAPH_TOLERANCE = 2e-3  # in spreads
 
 def threshold_rows(forest: OptimizedForest, rows: Array, count: int = 100) -> Array:
     """Real rows moved onto a split that they reach: exactly, one float32 step to each side, and NaN."""
-    rng, moved = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    moved = []
     for row in rows[rng.integers(len(rows), size=count)]:
         tree = forest.trees_[rng.integers(len(forest.trees_))]
         node = rng.choice(tree.nodes.decision_path(row[None, tree.columns]).indices)

@@ -7,10 +7,12 @@ import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from reefcast.core.arrays import Array
+from reefcast.core.variables import VARIABLES
 from reefcast.forecast.naive import NAIVE_NAMES
-from reefcast.variables import UNITS, Array
 
-_BLUE, _DARK = "#1c7ed6", "#16262e"
+_BLUE = "#1c7ed6"
+_DARK = "#16262e"
 
 
 def diagnostics(variable: str, hours: Array, actual: Array, forecast: Array) -> Figure:
@@ -19,8 +21,10 @@ def diagnostics(variable: str, hours: Array, actual: Array, forecast: Array) -> 
     overlay, scatter, histogram, rolling = figure.subplots(1, 4, width_ratios=[2, 1, 1, 1.4])
     figure.subplots_adjust(0.055, 0.17, 0.99, 0.9, wspace=0.3)
     known = ~np.isnan(actual + forecast)
-    times, actual, forecast = hours[known].astype("datetime64[h]"), actual[known], forecast[known]
-    unit = UNITS[variable]
+    times = hours[known].astype("datetime64[h]")
+    actual = actual[known]
+    forecast = forecast[known]
+    unit = VARIABLES[variable].unit
     overlay.plot(times, actual, ".", color=_DARK, markersize=2, label="observed")
     overlay.plot(times, forecast, ".", color=_BLUE, markersize=2, alpha=0.6, label="forecast")
     overlay.set(title=variable, ylabel=unit)
@@ -42,13 +46,14 @@ def diagnostics(variable: str, hours: Array, actual: Array, forecast: Array) -> 
 
 def by_lead(errors: Mapping[str, Array], leads: Sequence[int], variables: Sequence[str], measure: str) -> Figure:
     """`errors` holds a (lead, variable) array for each model."""
-    figure = Figure((13, 5.5))
-    panels = figure.subplots(2, 4).ravel()
+    rows = max(2, len(variables) // 4 + 1)  # the last panel is the legend's
+    figure = Figure((13, 2.75 * rows))
+    panels = figure.subplots(rows, 4).ravel()
     figure.subplots_adjust(0.06, 0.09, 0.99, 0.94, wspace=0.3, hspace=0.45)
     for slot, (axes, variable) in enumerate(zip(panels, variables)):
         for model, table in errors.items():
             axes.plot(leads, table[:, slot], ":" if model in NAIVE_NAMES else "-", label=model)
-        axes.set(title=variable, xlabel="lead, hours", ylabel=f"{measure}, {UNITS[variable]}", ylim=(0, None))
+        axes.set(title=variable, xlabel="lead, hours", ylabel=f"{measure}, {VARIABLES[variable].unit}", ylim=(0, None))
     for axes in panels[len(variables) :]:
         axes.axis("off")
     panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center", fontsize=8)

@@ -1,17 +1,17 @@
 """How forecasts do when it matters: in low oxygen."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from reefcast.alerts.rules import Rule, rules_from
+from reefcast.core.arrays import Array
+from reefcast.core.series import HORIZON_HOURS, Window
+from reefcast.core.variables import DO_MGL
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import Prediction
-from reefcast.variables import DO_MGL, HORIZON, Array
-from reefcast_trainer.evaluate.hindcast import replay
-from reefcast_trainer.fit.windows import Windows
+from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.metrics import rmse
+from reefcast_trainer.windows import Windows
 
 RULES = [rule for rule in rules_from([], [], []) if rule.when[0].variable == "do_mgl"]
 _LOW = RULES[0].when[0].threshold
@@ -19,33 +19,37 @@ _LOW = RULES[0].when[0].threshold
 
 def _watched(windows: Windows) -> Array:
     """Windows in which oxygen was observed for the whole of the last day and the next."""
-    watched: Array = ~np.isnan(np.hstack([windows.past()[:, -HORIZON:, DO_MGL], windows.future()[..., DO_MGL]])).any(
-        axis=1
-    )
+    watched: Array = ~np.isnan(
+        np.hstack([windows.past()[:, -HORIZON_HOURS:, DO_MGL], windows.future()[..., DO_MGL]])
+    ).any(axis=1)
     return watched
 
 
 def _outcomes(windows: Windows, rule: Rule) -> pd.DataFrame:
-    past, future = windows.past()[..., DO_MGL], windows.future()[..., DO_MGL]
-    before, ahead = rule.fires({"do_mgl": past[:, -HORIZON:]}), rule.fires({"do_mgl": future})
+    past = windows.past()[..., DO_MGL]
+    future = windows.future()[..., DO_MGL]
+    before = rule.fires({"do_mgl": past[:, -HORIZON_HOURS:]})
+    ahead = rule.fires({"do_mgl": future})
     columns = {"event": ahead.any(axis=1), "yesterday": before.any(axis=1), "already": before[:, -1]}
     return pd.DataFrame(
         columns | {"hours_ahead": 1 + ahead.argmax(axis=1), "lowest": future.min(axis=1), "rule": rule.name}
     )
 
 
-def follow(
-    predict: Callable[[Windows], Prediction], paths: Array, train: Windows, test: Windows
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def follow(forecaster: Forecaster, train: Windows, test: Windows) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Replay a test period as the buoy would. Returns a row per forecast and rule, and a row per value."""
     history = pd.concat([_outcomes(batch[_watched(batch)], rule) for batch in train.batches() for rule in RULES])
     rates = history.groupby(["rule", "yesterday"]).event.mean()
-    warnings, values = [], []
-    for batch, prediction in replay(predict, test):
+    warnings = []
+    values = []
+    for batch, prediction in Replay().forecasts(forecaster, test):
         kept = np.flatnonzero(_watched(batch))
-        batch, prediction = batch[kept], Prediction(*(part[kept] for part in prediction))
+        batch = batch[kept]
+        prediction = Prediction(*(part[kept] for part in prediction))
+        windows = [Window(hour, past) for hour, past in zip(batch.issued().tolist(), batch.past())]
         for rule in RULES:
-            risks = [rule.risk(0, past, prediction.one(i).futures(paths)) for i, past in enumerate(batch.past())]
+            futures = (prediction.one(index).futures(forecaster.error_scenarios) for index in range(len(batch)))
+            risks = list(map(rule.risk, windows, futures))
             rows = _outcomes(batch, rule)
             rows["recalibrated"] = [rates.get((rule.name, was), float(was)) for was in rows.yesterday]
             warnings.append(
@@ -62,6 +66,7 @@ def follow(
 
 
 def error_table(values: pd.DataFrame) -> pd.DataFrame:
+    """In mg/L, from the values that `follow` returns."""
     groups = {
         "all hours": values,
         f"observed under {_LOW:g} mg/L": values[values.actual < _LOW],
@@ -86,7 +91,8 @@ def warning_table(warnings: pd.DataFrame) -> pd.DataFrame:
     for rule in RULES:
         every = warnings[warnings.rule == rule.name]
         for suffix, group in (("", every), (", first days", every[~every.yesterday])):
-            event, warned = group.event, group.probability >= rule.probability
+            event = group.event
+            warned = group.probability >= rule.probability
             rows[f"under {rule.when[0].threshold:g} mg/L{suffix}"] = {
                 "days": len(group) / 24,
                 "event days": event.sum() / 24,
@@ -102,6 +108,7 @@ def warning_table(warnings: pd.DataFrame) -> pd.DataFrame:
 
 
 def reliability_table(warnings: pd.DataFrame) -> pd.DataFrame:
+    """How often low oxygen came, for each fifth of the probability that was given."""
     rows = warnings[warnings.rule == RULES[0].name]
     bins = rows.groupby(np.minimum(rows.probability * 5 // 1, 4))
     table = pd.DataFrame({"days": bins.size() / 24, "forecast": bins.probability.mean(), "observed": bins.event.mean()})

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from reefcast.forecast.features import COLUMNS
+from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
 from reefcast.forecast.naive import NAIVE_NAMES, naive_forecasts
-from reefcast.variables import COUNT, HORIZON, VARIABLES, WINDOW, Array
 from reefcast_trainer.evaluate import figures
 from reefcast_trainer.evaluate.scores import MEASURES, Results, spelt_out
-from reefcast_trainer.fit.training import Training
+from reefcast_trainer.fit.training import TrainingResult
 from reefcast_trainer.page import Page
 
 
@@ -35,7 +36,8 @@ def add_diagnostics(page: Page, results: Results, model: str, heading: str) -> N
     lead = results.leads[-1]
     page.section(heading)
     for slot, (variable, label) in enumerate(zip(results.variables, results.labels)):
-        actual, forecast = results.actual[:, -1, slot], results.forecasts[model][:, -1, slot]
+        actual = results.actual[:, -1, slot]
+        forecast = results.forecasts[model][:, -1, slot]
         page.figure(
             figures.diagnostics(variable, results.hours + lead, actual, forecast),
             f"{label}, {lead} hours ahead.",
@@ -47,15 +49,18 @@ def add_importances(page: Page, shares: Array, variables: list[str], forest: str
     page.figure(figures.importances(shares, variables), f"Impurity importance in {forest}, by variable and by lag.")
 
 
-def write_training_report(path: Path, training: Training, dropped: Mapping[str, int]) -> None:
-    manifest, fitted, _, held, validated = training
+def write_training_report(path: Path, training: TrainingResult, dropped: Mapping[str, int]) -> None:
+    manifest = training.manifest
+    fitted = training.fitted
+    held = training.validation
+    validated = training.validated
     names = list(manifest.variables)
-    slots = [VARIABLES.index(name) for name in names]
+    slots = [FORECAST_VARIABLES.index(name) for name in names]
     actual = np.where(np.isnan(validated), np.nan, held.future())
     forecasts = {manifest.name: validated} | dict(zip(NAIVE_NAMES, naive_forecasts(held.past()).swapaxes(0, 1)))
     forecasts = {model: values[..., slots] for model, values in forecasts.items()}
     results = Results(
-        names, [], range(1, HORIZON + 1), np.zeros(len(held)), held.issued(), actual[..., slots], forecasts
+        names, [], range(1, HORIZON_HOURS + 1), np.zeros(len(held)), held.issued(), actual[..., slots], forecasts
     )
 
     page = Page(f"reefcast model {manifest.name}", manifest.verdict)
@@ -75,7 +80,7 @@ def write_training_report(path: Path, training: Training, dropped: Mapping[str, 
     add_scores(page, results, manifest.seed)
     add_diagnostics(page, results, manifest.name, "Diagnostics")
     if fitted.forest:
-        block = COLUMNS["values" if manifest.recipe["kind"] == "paper" else "shape"]
-        shares = fitted.forest.feature_importances_[block].reshape(WINDOW, COUNT)[:, slots]
+        block = manifest.inputs.columns["values" if manifest.recipe["kind"] == "paper" else "scaled_change"]
+        shares = fitted.forest.feature_importances_[block].reshape(HISTORY_HOURS, VARIABLE_COUNT)[:, slots]
         add_importances(page, shares, names, "this model's forest")
     page.write(path)

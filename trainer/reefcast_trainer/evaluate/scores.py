@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from reefcast.core.arrays import Array
 from reefcast.forecast.naive import NAIVE_NAMES
-from reefcast.variables import Array
 from reefcast_trainer.metrics import mae, rmse
 
-_BLOCK_HOURS, _RESAMPLES = 7 * 24, 500
+_BLOCK_HOURS = 7 * 24
+_RESAMPLES = 500
 MEASURES = {"RMSE": rmse, "MAE": mae}
 
 
@@ -28,7 +29,7 @@ class Results:
 
     @property
     def labels(self) -> list[str]:
-        return [name + " (derived)" * (name in self.derived) for name in self.variables]
+        return [f"{name} (derived)" if name in self.derived else name for name in self.variables]
 
     def at(self, site: str) -> "Results":
         kept = self.sites == site

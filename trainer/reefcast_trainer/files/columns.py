@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.units import unit_key
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, conversion, sources_of
 from reefcast.errors import UserError
-from reefcast.quality.checks import LIMITS
-from reefcast.units import CONVERSIONS, conversion, unit_key
-from reefcast.variables import UNITS, VARIABLES, Array
 from reefcast_trainer.files import names
 from reefcast_trainer.files.table import Cells, Table
 
 MISSING_NUMBERS = [sign * code for sign in (1, -1) for code in (888.88, 999, 999.9, 999.99, 6999, 7999, 9999, 99999)]
 MISSING_NUMBERS += [-99, -99.9, -99.99]
 _MISSING_WORDS = r"(?i)[-.*?–—]*|#?n/?a!?|nan|null|none|nd|mm|missing|no ?data|-?inf|#\w+[!?]|eqp|ice|dis|mnt|ssn"
-_CONDUCTIVITIES = ("specific_conductance", "conductivity")
-_NEVER_99 = ("tide", "salinity", "do_mgl", "ph")  # NDBC's code for a missing value
+_CONDUCTIVITIES = sources_of("salinity")
+_SALINITIES = {"salinity", *_CONDUCTIVITIES}
+_MISSING_AS_99 = ("tide", "salinity", "do_mgl", "ph")  # NDBC's code for a missing value
 # CDMO's and NDBC's older files state no units, but are known by another of their columns.
 _IMPLIED_UNITS = {"spcond": ("f_spcond", "mS/cm"), "tide": ("wtmp", "ft")}
 _BELIEVABLE_MEDIAN = {"temperature": (-3, 40), "do_mgl": (-0.5, 25)}
@@ -32,7 +33,7 @@ class Candidate(NamedTuple):
     flag_column: int | None
 
 
-class Series(NamedTuple):
+class ChosenColumn(NamedTuple):
     source: Candidate
     header: str
     values: Array
@@ -42,8 +43,10 @@ def parse_column_options(options: list[str]) -> dict[str, str]:
     named = {}
     for option in options:
         quantity, _, header = (part.strip() for part in option.partition("="))
-        if quantity.lower() not in (*VARIABLES, *_CONDUCTIVITIES) or not header:
-            raise UserError(f"--column {option!r} must be VARIABLE=HEADER[:UNIT], with one of {', '.join(VARIABLES)}")
+        if quantity.lower() not in (*FORECAST_VARIABLES, *_CONDUCTIVITIES) or not header:
+            raise UserError(
+                f"--column {option!r} must be VARIABLE=HEADER[:UNIT], with one of {', '.join(FORECAST_VARIABLES)}"
+            )
         named[quantity.lower()] = header
     return named
 
@@ -51,11 +54,14 @@ def parse_column_options(options: list[str]) -> dict[str, str]:
 def candidates(table: Table, named: dict[str, str]) -> list[Candidate]:
     found = [_named(table, quantity, text) for quantity, text in named.items() if text.lower() != "none"]
     taken = {candidate.column for candidate in found}
-    settled = {*named, *(_CONDUCTIVITIES if "salinity" in named else ())}
-    settled |= {"salinity", *_CONDUCTIVITIES} if settled & set(_CONDUCTIVITIES) else set()
+    settled = set(named)
+    if settled & _SALINITIES:
+        settled |= _SALINITIES
     for column, header in enumerate(table.headers):
         sibling, implied = _IMPLIED_UNITS.get(header.lower(), ("", ""))
-        unit_row = table.units[column] or implied * (sibling in map(str.lower, table.headers))
+        unit_row = table.units[column]
+        if not unit_row and sibling in map(str.lower, table.headers):
+            unit_row = implied
         match = names.recognise(header, unit_row)
         if match and match.name.quantity not in settled and column not in taken:
             name = match.name
@@ -76,7 +82,7 @@ def _named(table: Table, quantity: str, text: str) -> Candidate:
         if wanted and fits:
             (column,) = fits
             unit = unit or names.unit_in(table.headers[column], table.units[column], quantity)
-            if quantity == "salinity" and unit_key(unit) in CONVERSIONS["conductivity"]:
+            if quantity == "salinity" and unit_key(unit) in VARIABLES["conductivity"].conversions:
                 quantity = "specific_conductance" if "sp" in wanted else "conductivity"
             return Candidate(quantity, column, unit, 0, "", True, _flags(table, column))
     raise UserError(f"--column {quantity}={text}: there is no such column. The columns are {listing(table)}")
@@ -92,19 +98,19 @@ def _flags(table: Table, column: int) -> int | None:
     return next((i for i, header in enumerate(table.headers) if header.lower().split(" (")[0] in wanted), None)
 
 
-def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], dropped: Counter[str]) -> list[Series]:
+def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], dropped: Counter[str]) -> list[ChosenColumn]:
     """The best column with values for each variable; for the tide, one for each datum."""
-    chosen: list[Series] = []
+    chosen: list[ChosenColumn] = []
     for candidate in sorted(found, key=lambda c: (c.quantity in _CONDUCTIVITIES, c.quantity == "conductivity", c.rank)):
         quantity = candidate.quantity
-        has_salinity = any(s.source.quantity in {"salinity", *_CONDUCTIVITIES} - {quantity} for s in chosen)
+        has_salinity = any(s.source.quantity in _SALINITIES - {quantity} for s in chosen)
         outranked = any(s.source.quantity == quantity and s.source.rank < candidate.rank for s in chosen)
         if outranked or (quantity in _CONDUCTIVITIES and has_salinity):
             continue
         values = _values(table, candidate, cells, dropped)
         if np.isnan(values).all():
             continue
-        series = Series(candidate, table.headers[candidate.column], values)
+        series = ChosenColumn(candidate, table.headers[candidate.column], values)
         for rival in chosen:
             tied = (rival.source.quantity, rival.source.rank) == (candidate.quantity, candidate.rank)
             if tied and (rival.source.datum == candidate.datum or np.mean(~np.isnan(rival.values + values)) > 0.01):
@@ -119,7 +125,9 @@ def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], droppe
 
 
 def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped: Counter[str]) -> Array:
-    column, quantity, header = cells[candidate.column], candidate.quantity, table.headers[candidate.column]
+    column = cells[candidate.column]
+    quantity = candidate.quantity
+    header = table.headers[candidate.column]
     values = column.numbers()
     is_word = ~(column.texts.str.fullmatch(_MISSING_WORDS) | (column.texts == header)).to_numpy(bool)
     unread = np.isnan(values) & is_word[column.codes]
@@ -145,7 +153,8 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
         values[where] = np.nan
 
     dropped["values that are not numbers"] += int(unread.sum())
-    drop(np.isin(values, MISSING_NUMBERS + [99, 99.99] * (quantity in _NEVER_99)), "with a missing-value code")
+    codes = [*MISSING_NUMBERS, 99, 99.99] if quantity in _MISSING_AS_99 else MISSING_NUMBERS
+    drop(np.isin(values, codes), "with a missing-value code")
     if candidate.flag_column is not None:
         flags = cells[candidate.flag_column]
         rejected = r"<?\s*-\d" if table.headers[candidate.flag_column].lower().startswith("f_") else "[49]"
@@ -155,7 +164,7 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
     except UserError as error:
         raise UserError(f"{header!r}: {error}. Give it as --column '{quantity}={header}:UNIT'") from None
     values = values * gain + offset
-    low, high = LIMITS[VARIABLES.index(quantity)].fail if quantity in UNITS else (-1, 200)
+    low, high = VARIABLES[quantity].possible
     given = values[~np.isnan(values)]
     if given.size:
         least, most = _BELIEVABLE_MEDIAN.get(quantity, (low, high))
@@ -163,16 +172,16 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
         if not least <= median <= most and np.ptp(given) > 0:  # a constant is a dead probe, not another unit
             raise UserError(
                 f"the values of {header!r} (typically {(median - offset) / gain:g}) contradict the unit "
-                f"{candidate.unit or UNITS.get(quantity)!r}; give --column '{quantity}={header}:UNIT', "
+                f"{candidate.unit or VARIABLES[quantity].unit!r}; give --column '{quantity}={header}:UNIT', "
                 f"or --column {quantity}=none to leave it out"
             )
         if quantity == "tide" and not candidate.named and given.size >= 12 and np.ptp(given) == 0:
-            drop(values == values, "of a depth that never changes")
+            drop(~np.isnan(values), "of a depth that never changes")
     drop((values < low) | (values > high), "outside the plausible range")
     return values
 
 
-def _check_percent(series: Series, chosen: list[Series]) -> None:
+def _check_percent(series: ChosenColumn, chosen: list[ChosenColumn]) -> None:
     """Days on end under 20 % are more likely mg/L, unless the file has mg/L too or the user insists."""
     alone = all(other.source.quantity != "do_mgl" for other in chosen)
     if series.source.quantity == "do_percent" and alone and not series.source.named and np.nanmax(series.values) < 20:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reefcast.core.arrays import Array
 from reefcast.errors import UserError
-from reefcast.variables import Array
 from reefcast_trainer.files.zones import offset_s
 
 CLOCK = re.compile(r"(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?\s?m\.?)?\s*(.*)", re.I)
@@ -38,7 +38,9 @@ def clock_s(text: str) -> tuple[float, float]:
     found = CLOCK.fullmatch(text)
     if not found or (found[5] and np.isnan(offset_s(found[5]))):
         return np.nan, np.nan
-    hour, minute, second = int(found[1]), int(found[2]), float((found[3] or "0").replace(",", "."))
+    hour = int(found[1])
+    minute = int(found[2])
+    second = float((found[3] or "0").replace(",", "."))
     if found[4] and hour <= 12:
         hour = hour % 12 + 12 * (found[4].lower() == "p")
     total = hour * 3600 + minute * 60 + second

@@ -6,7 +6,8 @@ That is what keeps `Air Temp`, `PTemp`, `pH mV` and `Vertical Position` from bei
 import re
 from typing import NamedTuple
 
-from reefcast.units import CONVERSIONS, unit_key
+from reefcast.core.units import unit_key
+from reefcast.core.variables import KNOWN_UNITS, VARIABLES
 
 
 class Name(NamedTuple):
@@ -62,7 +63,7 @@ class Match(NamedTuple):
 
 
 def _pattern(name: Name) -> re.Pattern[str]:
-    units = "|".join(sorted(set(CONVERSIONS[name.quantity]) - {"1"}, key=len, reverse=True))
+    units = "|".join(sorted(set(VARIABLES[name.quantity].conversions) - {"1"}, key=len, reverse=True))
     return re.compile(f"(?:{_FILLER})*(?:{name.keywords})(?:{_FILLER}|(?P<unit>{units})|in)*")
 
 
@@ -76,12 +77,17 @@ def recognise(header: str, unit_row: str = "") -> Match | None:
     compact = "|".join(filter(None, map(unit_key, pieces)))[:70]
     stated = unit_key(unit_row).removeprefix("none")
     for name, pattern in _PATTERNS.items():
-        if (found := pattern.fullmatch(compact)) and (not stated or stated in CONVERSIONS[name.quantity]):
+        if (found := pattern.fullmatch(compact)) and (not stated or stated in VARIABLES[name.quantity].conversions):
             unit = stated or found["unit"] or ("%" if compact.startswith("%") else "")
             if unit or not name.needs_unit:
                 # mg/L is what sondes measure; `% local` depends on a barometer setting; HOBO adjusts for salinity.
                 second_best = unit in ("%local", "mll", "umoll", "umolkg")
-                return Match(name, unit, name.rank + second_best - ("adj" in compact))
+                rank = name.rank
+                if second_best:
+                    rank += 1
+                if "adj" in compact:
+                    rank -= 1
+                return Match(name, unit, rank)
     return None
 
 
@@ -89,6 +95,6 @@ def unit_in(header: str, unit_row: str, quantity: str) -> str:
     """The unit of a column that the user named, whatever else its header says."""
     if (match := recognise(header, unit_row)) and match.name.quantity == quantity:
         return match.unit
-    known = {unit for units in CONVERSIONS.values() for unit in units} - {"1"} | {"psi", "kpa"}
+    known = KNOWN_UNITS | {"psi", "kpa"}
     endings = re.findall(r"[(\[,]([^()\[\],]*)", header) + re.split(r"[ _]", header)[1:][-1:]
     return unit_row.replace("(none)", "") or next((text for text in endings if unit_key(text) in known), "")

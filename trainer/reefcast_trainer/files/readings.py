@@ -8,11 +8,11 @@ from datetime import tzinfo
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.times import HOUR_S, iso
+from reefcast.core.units import unit_key
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
 from reefcast.errors import UserError
-from reefcast.seawater import practical_salinity, salinity_from_specific
-from reefcast.times import iso
-from reefcast.units import unit_key
-from reefcast.variables import HOUR_S, UNITS, Array
 from reefcast_trainer.files import columns, names, stamps
 from reefcast_trainer.files.table import Cells, Table
 
@@ -42,7 +42,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Readings:
+class TableReadings:
     times_s: Array  # NaN for a row that was dropped
     series: dict[tuple[str, str], Array]  # by variable and datum
     stations: Cells | None
@@ -53,7 +53,7 @@ def station_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).lower().rstrip(".")
 
 
-def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Readings:
+def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> TableReadings:
     when = stamps.find_time(table)
     if when is None:
         raise NotWaterData(f"no column holds a date and time. The columns are {columns.listing(table)}")
@@ -80,20 +80,23 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Rea
     notes = [f"time: {time_headers} ({zone}{f'; dates are {local.date_order}' if local.date_order else ''})"]
     series = {(s.source.quantity, s.source.datum): s.values for s in chosen}
     for source, header, values in chosen:
-        variable, unit = source.quantity, _SPELT.get(source.unit, source.unit)
-        if variable in UNITS:
-            unit = unit or UNITS[variable] * (header == variable or variable == "ph")  # the plain CSV's are implied
-            notes.append(f"{variable}: {header} ({unit or 'no unit stated, so ' + UNITS[variable]})")
+        variable = source.quantity
+        unit = _SPELT.get(source.unit, source.unit)
+        if variable in FORECAST_VARIABLES:
+            if not unit and (header == variable or variable == "ph"):  # the plain CSV's are implied
+                unit = VARIABLES[variable].unit
+            notes.append(f"{variable}: {header} ({unit or 'no unit stated, so ' + VARIABLES[variable].unit})")
             continue
+        # Here, since the plain CSV has no column for conductivity, and one file's joins another's salinity.
         temperature = series.get(("temperature", ""), np.full(len(values), np.nan))
-        derive = practical_salinity if variable == "conductivity" else salinity_from_specific
-        series["salinity", ""] = derive(series.pop((variable, "")), temperature)
+        (formula,) = [each for each in VARIABLES["salinity"].derived_from if each.source == variable]
+        series["salinity", ""] = formula.convert(series.pop((variable, "")), temperature)
         notes.append(f"salinity: derived from {header} ({unit or 'mS/cm'})")
     used = {i for s in chosen for i in (s.source.column, s.source.flag_column)} | when.all() | {station}
     if unused := [h for i, h in enumerate(table.headers) if h and i not in used and not h.lower().startswith("f_")]:
         notes.append(f"not used: {', '.join(unused)[:400]}")
     stations = None if station is None else Cells(cells[station].texts.map(station_key), cells[station].codes)
-    return Readings(times_s, series, stations, notes)
+    return TableReadings(times_s, series, stations, notes)
 
 
 def _believable(times_s: Array, has_values: Array, texts: Cells, dropped: Counter[str]) -> Array:
@@ -104,7 +107,8 @@ def _believable(times_s: Array, has_values: Array, texts: Cells, dropped: Counte
             f"cannot read the date and time in {unread.sum()} rows, such as {example!r}; write them as 2024-06-30 14:00"
         )
     ahead_s = times_s - time.time()
-    future, unset = ahead_s > 600, times_s < _YEAR_S
+    future = ahead_s > 600
+    unset = times_s < _YEAR_S
     # A wrong zone puts the newest rows hours ahead; a stray stamp is years out.
     if (future & (ahead_s < 48 * HOUR_S)).any() or future.sum() > max(1, len(times_s) / 10):
         first = iso(min(times_s[future].min(), 2.5e11))

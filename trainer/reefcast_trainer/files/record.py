@@ -1,4 +1,4 @@
-"""From files to one site's hourly record."""
+"""From files to one site's record."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,28 +8,56 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reefcast.core.arrays import Array
+from reefcast.core.series import HourlySeries, ReadingSeries
+from reefcast.core.times import HOUR_S, iso
+from reefcast.core.variables import CHECKS, FORECAST_VARIABLES
 from reefcast.errors import UserError
-from reefcast.quality.checks import LIMITS, check, usable
-from reefcast.quality.hourly import hourly_values, hours_near
-from reefcast.times import iso
-from reefcast.variables import COUNT, HOUR_S, VARIABLES, Array
-from reefcast_trainer.files.readings import NotWaterData, Readings, ReadOptions, read_table, station_key
+from reefcast.quality.cleaning import clean
+from reefcast.quality.hourly import hours_near, resample
+from reefcast.quality.layout import Layout
+from reefcast_trainer.files.readings import NotWaterData, ReadOptions, TableReadings, read_table, station_key
 from reefcast_trainer.files.sources import read_texts
 from reefcast_trainer.files.table import find_tables
 
 Say = Callable[[str], object]
 
 
-class Record(NamedTuple):
-    hours: Array  # ascending; absent hours are gaps
-    values: Array  # hour, variable
+_FAILED = "hourly values that failed quality control"
+_MIN_CONFLICTS = 12  # fewer repeated times with different values are put down to a clock change
+_CONFLICT_SHARE = 0.1  # of a variable's suspect step: values that differ by less are one reading, rounded twice
+
+
+class CleanRecord(NamedTuple):
+    """A record as the buoy would have seen it."""
+
+    layout: Layout
+    readings: ReadingSeries  # with what can be derived, and each value's reasons
+    hourly: HourlySeries
     dropped: dict[str, int]
 
-    def checked(self) -> "Record":
-        """Without what the buoy's quality control would fail."""
-        values = usable(self.values, check(self.hours * float(HOUR_S), self.values))
-        failed = int(np.isnan(values).sum() - np.isnan(self.values).sum())
-        return Record(self.hours, values, self.dropped | {"hourly values that failed quality control": failed})
+    @property
+    def failed_hourly_values(self) -> int:
+        return self.dropped[_FAILED]
+
+
+class Record(NamedTuple):
+    """One site's readings, at the logger's own spacing."""
+
+    readings: ReadingSeries
+    dropped: dict[str, int]  # how many rows or values were left out, by the reason in words
+
+    def cleaned(self) -> CleanRecord:
+        """Derived, checked and then resampled, by the buoy's own code."""
+        layout = Layout.of_record(self.readings.values)
+        (station,) = layout.every_station
+        readings = clean(self.readings, station)
+        hourly = resample(readings)
+        unchecked = resample(ReadingSeries(readings.times_s, readings.values))
+        failed = int(np.count_nonzero(~np.isnan(unchecked.values)) - np.count_nonzero(~np.isnan(hourly.values)))
+        if not len(hourly.hours):
+            raise UserError("every reading failed quality control; check that the sonde was in the water and working")
+        return CleanRecord(layout, readings, hourly, self.dropped | {_FAILED: failed})
 
 
 def read_record(paths: Sequence[Path], options: ReadOptions, say: Say) -> Record:
@@ -55,11 +83,12 @@ def read_sites(paths: Sequence[Path], options: ReadOptions, say: Say) -> dict[st
     return sites
 
 
-def _read_all(paths: Sequence[Path], options: ReadOptions, dropped: Counter[str], say: Say) -> Iterator[Readings]:
+def _read_all(paths: Sequence[Path], options: ReadOptions, dropped: Counter[str], say: Say) -> Iterator[TableReadings]:
     said: list[str] = []
     for given in paths:
         inside = sorted(p for p in given.iterdir() if p.is_file() and p.name[0] != ".") if given.is_dir() else [given]
-        problem, count = f"{given}: found no header with rows of data below it; export it again as CSV", 0
+        problem = f"{given}: found no header with rows of data below it; export it again as CSV"
+        count = 0
         for table in (t for path in inside for name, text in read_texts(path) for t in find_tables(name, text)):
             try:
                 readings = read_table(table, options, dropped)
@@ -70,13 +99,14 @@ def _read_all(paths: Sequence[Path], options: ReadOptions, dropped: Counter[str]
             except UserError as error:
                 raise UserError(f"{table.name}: {error}") from None
             say("\n  ".join([table.name, *readings.notes]) if readings.notes != said else f"{table.name}: the same")
-            said, count = readings.notes, count + 1
+            said = readings.notes
+            count += 1
             yield readings
         if not count:
             raise UserError(problem)
 
 
-def _station_names(parts: list[Readings]) -> list[str]:
+def _station_names(parts: list[TableReadings]) -> list[str]:
     names: set[str] = set()
     for part in parts:
         if part.stations:
@@ -85,7 +115,7 @@ def _station_names(parts: list[Readings]) -> list[str]:
     return sorted(names - {""})
 
 
-def _join(parts: list[Readings], stations: tuple[str, ...], dropped: Counter[str], say: Say) -> Record:
+def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counter[str], say: Say) -> Record:
     parts = [_of_stations(part, stations) for part in parts]
     datum = _main_datum(parts, dropped)
     times_s = np.concatenate([part.times_s for part in parts])
@@ -94,56 +124,74 @@ def _join(parts: list[Readings], stations: tuple[str, ...], dropped: Counter[str
         raise UserError(
             f"no usable reading is left; the stations named are: {', '.join(_station_names(parts)) or 'none'}"
         )
-    times_s, values = times_s[order], np.full((COUNT, len(order)), np.nan).T
-    for index, variable in enumerate(VARIABLES):
-        pieces = [
-            part.series.get((variable, ""), part.series.get((variable, datum), np.full(len(part.times_s), np.nan)))
-            for part in parts
-        ]
-        values[:, index] = _without_repeats(times_s, np.concatenate(pieces)[order], index, dropped)
-    hours = hours_near(times_s)
-    table = hourly_values(times_s, values, hours)
-    kept = ~np.isnan(table).all(axis=1)
-    if not kept.any():
+    times_s = times_s[order]
+    values = {}
+    for variable in FORECAST_VARIABLES:
+        if any(name == variable for part in parts for name, _ in part.series):
+            joined = np.concatenate([_column(part, variable, datum) for part in parts])[order]
+            if not np.isnan(joined).all():
+                values[variable] = _without_repeats(times_s, joined, variable, dropped)
+    if not values:
         raise UserError("no usable reading is left; check the columns above, or choose others with --column")
-    record = Record(hours[kept], table[kept], dict(+dropped))
-    say(f"period: {iso(record.hours[0] * HOUR_S)} to {iso(record.hours[-1] * HOUR_S)}, {kept.sum()} hours with values")
+    record = Record(_one_reading_per_time(times_s, values), dict(+dropped))
+    hours = hours_near(record.readings.times_s)
+    say(f"period: {iso(hours[0] * HOUR_S)} to {iso(hours[-1] * HOUR_S)}, {len(hours)} hours with values")
     for reason, count in record.dropped.items():
         say(f"dropped: {count} {reason}")
     return record
 
 
-def _of_stations(part: Readings, stations: tuple[str, ...]) -> Readings:
+def _column(part: TableReadings, variable: str, datum: str) -> Array:
+    for key in (variable, ""), (variable, datum):
+        if key in part.series:
+            return part.series[key]
+    return np.full(len(part.times_s), np.nan)
+
+
+def _one_reading_per_time(times_s: Array, values: dict[str, Array]) -> ReadingSeries:
+    """Rows of the same time become one, as from one sonde. Rows with no value are left out."""
+    has_value = np.any([~np.isnan(column) for column in values.values()], axis=0)
+    rows = np.flatnonzero(has_value)
+    is_first = np.diff(times_s[rows], prepend=-np.inf) > 0
+    if has_value.all() and is_first.all():
+        return ReadingSeries(times_s, values)
+    starts = np.flatnonzero(is_first)
+    merged = {name: np.fmax.reduceat(column[rows], starts) for name, column in values.items()}  # at most one is not NaN
+    return ReadingSeries(times_s[rows[starts]], merged)
+
+
+def _of_stations(part: TableReadings, stations: tuple[str, ...]) -> TableReadings:
     if not stations or part.stations is None:
         return part
     wanted = part.stations.texts.isin(map(station_key, stations)).to_numpy()
     return replace(part, times_s=np.where(wanted[part.stations.codes], part.times_s, np.nan))
 
 
-def _main_datum(parts: list[Readings], dropped: Counter[str]) -> str:
+def _main_datum(parts: list[TableReadings], dropped: Counter[str]) -> str:
     """`Depth` and `Level` have different zeros, so the tide comes from the one with more values."""
     counts: Counter[str] = Counter()
     for part in parts:
         for (_, datum), values in part.series.items():
-            counts[datum] += int(np.count_nonzero(~np.isnan(values + part.times_s))) if datum else 0
+            if datum:
+                counts[datum] += int(np.count_nonzero(~np.isnan(values + part.times_s)))
     measured = {datum: count for datum, count in (+counts).items() if not datum.startswith("c")} or counts
-    main = max(measured, key=measured.__getitem__)
+    main = max(measured, key=measured.__getitem__, default="")
     for datum in set(measured) - {main, ""}:
         dropped[f"{datum} values, never joined to {main} (--column tide={datum} takes them instead)"] = counts[datum]
     return main
 
 
-def _without_repeats(times_s: Array, values: Array, variable: int, dropped: Counter[str]) -> Array:
+def _without_repeats(times_s: Array, values: Array, variable: str, dropped: Counter[str]) -> Array:
     """Of readings with the same time, the first that was given is kept."""
     rows = np.flatnonzero(~np.isnan(values))
     repeated = np.diff(times_s[rows]) == 0
     if not repeated.any():
         return values
-    conflicts = repeated & (np.abs(np.diff(values[rows])) > LIMITS[variable].step / 10)
-    if conflicts.sum() > max(12, repeated.sum() / 2):
+    conflicts = repeated & (np.abs(np.diff(values[rows])) > CHECKS[variable].step * _CONFLICT_SHARE)
+    if conflicts.sum() > max(_MIN_CONFLICTS, repeated.sum() / 2):
         raise UserError(
             f"{conflicts.sum()} times, such as {iso(times_s[rows[conflicts.argmax()]])}, have two different values of "
-            f"{VARIABLES[variable]}. If these are different stations or depths, give them one at a time; "
+            f"{variable}. If these are different stations or depths, give them one at a time; "
             "if not, check that the times have their time of day and the same --tz"
         )
     dropped["values with a repeated time"] += int(repeated.sum())

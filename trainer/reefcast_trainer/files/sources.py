@@ -15,8 +15,9 @@ import python_calamine
 
 from reefcast.errors import UserError
 
-MOST_BYTES = 256 << 20
-_MOST_MEMBERS, _MOST_CELLS = 1000, 30_000_000
+MAX_BYTES = 256 << 20
+_MAX_MEMBERS = 1000
+_MAX_CELLS = 30_000_000
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".xlsx", ".gz"}
 
 
@@ -24,7 +25,7 @@ def read_texts(path: Path) -> Iterator[tuple[str, str]]:
     """A name and a text for each table that the file may hold."""
     try:
         with path.open("rb") as file:
-            yield from _unpack(str(path), file, [MOST_BYTES], depth=0)
+            yield from _unpack(str(path), file, [MAX_BYTES], depth=0)
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
         raise UserError(f"{path} is a damaged or locked archive ({error}); download it again") from error
     except python_calamine.CalamineError as error:
@@ -42,7 +43,7 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
         archive = zipfile.ZipFile(io.BytesIO(data))
         members = archive.infolist()
         unpacked = sum(member.file_size for member in members)
-        _refuse_past(min(budget[0] - unpacked, _MOST_MEMBERS - len(members)), name)
+        _refuse_past(min(budget[0] - unpacked, _MAX_MEMBERS - len(members)), name)
         if "xl/workbook.xml" in archive.namelist():
             budget[0] -= unpacked
             yield from _sheets(name, archive, data)
@@ -64,8 +65,8 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
 def _refuse_past(room: int, name: str) -> None:
     if room < 0:
         raise UserError(
-            f"{name} is too large: the limit is {MOST_BYTES >> 20} MB unpacked, {_MOST_MEMBERS} files in a zip and "
-            f"{_MOST_CELLS:,} cells in a sheet. Split it into several files"
+            f"{name} is too large: the limit is {MAX_BYTES >> 20} MB unpacked, {_MAX_MEMBERS} files in a zip and "
+            f"{_MAX_CELLS:,} cells in a sheet. Split it into several files"
         )
 
 
@@ -75,7 +76,7 @@ def _sheets(name: str, archive: zipfile.ZipFile, data: bytes) -> Iterator[tuple[
         with archive.open(member) as file:
             if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096)):
                 width = sum(26**place * (letter - 64) for place, letter in enumerate(corner[1][::-1]))
-                _refuse_past(_MOST_CELLS - width * int(corner[2]), name)
+                _refuse_past(_MAX_CELLS - width * int(corner[2]), name)
     workbook = python_calamine.load_workbook(io.BytesIO(data))
     for sheet in workbook.sheet_names:
         text = io.StringIO()

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from reefcast.core.arrays import Array
+from reefcast.core.units import unit_key
 from reefcast.errors import UserError
-from reefcast.units import unit_key
-from reefcast.variables import Array
 from reefcast_trainer.files import dates, zones
 from reefcast_trainer.files.table import TIME_NAME, Cells, Table, looks_like_date
 
@@ -67,7 +67,8 @@ def _kinds(table: Table) -> dict[str, list[int]]:
 
 
 def find_time(table: Table) -> TimeColumns | None:
-    keys, kinds = [unit_key(header) for header in table.headers], _kinds(table)
+    keys = [unit_key(header) for header in table.headers]
+    kinds = _kinds(table)
     zone = next((i for i, key in enumerate(keys) if key in ("tzcd", "tz", "timezone", "utcoffset")), None)
     stamps = kinds.get("stamp", [])
     midnights = [i for i in stamps if all(re.search(r" (0?0:00(:00)?|12:00(:00)? AM)$", t) for t in table.sample_of(i))]
@@ -95,7 +96,8 @@ def find_time(table: Table) -> TimeColumns | None:
 
 def local_times(table: Table, time: TimeColumns, cells: dict[int, Cells], date_order: str | None) -> LocalTimes:
     first, *others = (cells[column] for column in time.columns)
-    clocks, order = np.broadcast_to([0, np.nan], (len(first.codes), 2)), None
+    clocks = np.broadcast_to([0, np.nan], (len(first.codes), 2))
+    order = None
     if time.kind == "unix":
         seconds = first.numbers()
         return LocalTimes(np.where(seconds > 1e11, seconds / 1000, seconds), np.zeros(len(seconds)), None)
@@ -107,7 +109,8 @@ def local_times(table: Table, time: TimeColumns, cells: dict[int, Cells], date_o
         days = pd.DataFrame({"year": year, "month": others.pop(0).numbers(), "day": others.pop(0).numbers()})
         seconds = (pd.to_datetime(days, errors="coerce") - pd.Timestamp(0)).dt.total_seconds().to_numpy()
         if time.kind == "parts":
-            seconds, others = seconds + sum(part.numbers() * size_s for part, size_s in zip(others, (3600, 60, 1))), []
+            seconds = seconds + sum(part.numbers() * size_s for part, size_s in zip(others, (3600, 60, 1)))
+            others = []
     else:
         day, clock = dates.split_stamps(pa.chunked_array(pa.array(first.texts)).combine_chunks())
         numbered, order = dates.days_since_1970(day.dictionary.to_pylist(), date_order, _order_hint(table, time))
@@ -147,10 +150,13 @@ def utc_times(table: Table, time: TimeColumns, local: LocalTimes, given: tzinfo 
     title = re.sub(r"\((UTC|GMT)[-+]\d\d:\d\d\) [A-Z].*", "", title)
     stated = zones.zone_named_in(_label(table, time.columns)) or zones.zone_named_in(title)
     if stated and (stated[1] or not given):
-        zone, source = stated[0], "from the file"
+        zone = stated[0]
+        source = "from the file"
     elif given:
-        overrules = stated and stated[0] != given
-        zone, source = given, "from --tz" + f", although the header says {stated and stated[0]}" * bool(overrules)
+        zone = given
+        source = "from --tz"
+        if stated and stated[0] != given:
+            source += f", although the header says {stated[0]}"
     else:
         raise UserError(
             "the file names no time zone; give --tz, such as --tz=-05:00, --tz=UTC or --tz=America/New_York"

@@ -13,16 +13,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from reefcast.core.arrays import Array
+from reefcast.core.units import unit_key
+from reefcast.core.variables import KNOWN_UNITS
 from reefcast.errors import UserError
-from reefcast.units import CONVERSIONS, unit_key
-from reefcast.variables import Array
 
 TIME_NAME = re.compile(r"date|time|stamp|hh:mm|datum|zeit|fecha|hora|heure|\b(utc|gmt)\b|^#?(yy|yyyy|yr|year)$", re.I)
 DATE_LIKE = re.compile(r"(\w{3,9},? )?\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d{1,4}([ T,_]+(at )?\d{1,2}[:.]\d\d.{0,25})?")
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _SEPARATORS = (",", ";", "\t", "|", " ")
-_MOST_TITLE_LINES, _MOST_COLUMNS, _MOST_SECTIONS = 600, 2000, 500
-_UNIT_WORDS = {word for known in CONVERSIONS.values() for word in known} - {"1"} | {"mdy", "dmy"}
+_MAX_TITLE_LINES = 600
+_MAX_COLUMNS = 2000
+_MAX_SECTIONS = 500
+_UNIT_WORDS = KNOWN_UNITS | {"mdy", "dmy"}
 
 
 class Cells(NamedTuple):
@@ -108,11 +111,11 @@ def find_tables(name: str, text: str) -> Iterator[Table]:
     """Usually one. Exports that were joined end to end start a new table wherever the header changes."""
     text = text.lstrip("\ufeff")
     text = text if "\n" in text else text.replace("\r", "\n")
-    for _ in range(_MOST_SECTIONS):
+    for _ in range(_MAX_SECTIONS):
         lines = list(
             islice(
                 re.finditer(r'^(?=[^\n]*?\w)(?:"[^"\n]*(?:\n[^"\n]*){0,3}"|[^\n])+', text[: 1 << 21], re.MULTILINE),
-                _MOST_TITLE_LINES,
+                _MAX_TITLE_LINES,
             )
         )
         found = [place for separator in _SEPARATORS for place in _headers(lines, separator)]
@@ -135,7 +138,7 @@ def find_tables(name: str, text: str) -> Iterator[Table]:
         units = [unit or above.get(name.lower(), "") for name, unit in zip(headers, units)]
         yield Table(name, title, headers, units, sample, separator, text[start:end])
         text = text[end:]
-    raise UserError(f"{name} changes its header more than {_MOST_SECTIONS} times; split it into several files")
+    raise UserError(f"{name} changes its header more than {_MAX_SECTIONS} times; split it into several files")
 
 
 def _headers(
@@ -145,7 +148,7 @@ def _headers(
     rows = [_split(line[0][:50_000], separator) if separator in line[0] else [] for line in lines]
     is_data = [_is_data(row) for row in rows]
     for index, row in enumerate(rows):
-        if is_data[index] or len(row) > _MOST_COLUMNS or True not in is_data[index + 1 : index + 8]:
+        if is_data[index] or len(row) > _MAX_COLUMNS or True not in is_data[index + 1 : index + 8]:
             continue
         names = {cell for cell in row if cell and not _NUMBER.fullmatch(cell)}
         first = is_data.index(True, index)
@@ -188,7 +191,7 @@ def _with_quotes_closed(lines: list[str]) -> Iterator[str]:
 
 
 def _is_data(row: list[str]) -> bool:
-    cells = [cell for cell in row[:_MOST_COLUMNS] if cell]
+    cells = [cell for cell in row[:_MAX_COLUMNS] if cell]
     if not cells or cells[0].startswith("#") or cells[0].endswith(":"):
         return False
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)

@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
+from reefcast.core.arrays import Array
+from reefcast.core.times import HOUR_S
 from reefcast.errors import UserError
-from reefcast.variables import HOUR_S, Array
 
 _ABBREVIATIONS = {
     "Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8,
@@ -60,7 +61,8 @@ def to_utc(local_s: Array, zone: tzinfo, always_standard: bool) -> Array:
         aware = stamps.tz_localize(zone, ambiguous=np.full(len(stamps), summer), nonexistent="NaT")
         return ((aware - pd.Timestamp(0, tz=UTC)) / pd.Timedelta(seconds=1)).to_numpy(float)
 
-    early, late = localised(True), localised(False)
+    early = localised(True)
+    late = localised(False)
     twice = np.flatnonzero(late > early)
     # In the hour that happens twice, the second pass starts where the clock stops advancing.
     passes = pd.Series(ordered[twice]).groupby(ordered[twice] // 86400)
@@ -68,10 +70,10 @@ def to_utc(local_s: Array, zone: tzinfo, always_standard: bool) -> Array:
     skipped = np.isnan(early) & ~np.isnan(ordered)
     offsets = np.unique((ordered - early)[~np.isnan(early)])
     when = datetime.fromtimestamp(np.nanmax(ordered), zone)
-    standard = (when.utcoffset() or timedelta()) - (when.dst() or timedelta())
+    scaler = (when.utcoffset() or timedelta()) - (when.dst() or timedelta())
     runs_on = twice.size and not second.any() and np.nanmax(ordered) > ordered[twice[-1]] + HOUR_S
-    if skipped.any() or runs_on or (always_standard and (offsets != standard.total_seconds()).any()):
-        option = str(timezone(standard)).removeprefix("UTC") or "UTC"
+    if skipped.any() or runs_on or (always_standard and (offsets != scaler.total_seconds()).any()):
+        option = str(timezone(scaler)).removeprefix("UTC") or "UTC"
         raise UserError(
             f"{zone} has daylight saving, but this file is in standard time all year: its clock does not "
             f"change with the season. Use --tz={option}"

@@ -7,19 +7,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
+from reefcast.core.variables import VARIABLE_COUNT, present
 from reefcast.forecast.astronomy import SPEEDS, TIDES_SIZE, clock_features
-from reefcast.forecast.features import describe
-from reefcast.variables import COUNT, HORIZON, WINDOW, Array, present
-from reefcast_trainer.fit.descent import usual_spread
-from reefcast_trainer.fit.network import blocks
-from reefcast_trainer.fit.windows import Windows, change_in_spreads
+from reefcast.forecast.features import TRAINING_INPUTS, make_features
+from reefcast_trainer.fit.optimize import usual_spread
+from reefcast_trainer.models.network import blocks
 from reefcast_trainer.progress import track
+from reefcast_trainer.windows import Windows, change_in_spreads
 
-_LAGS = WINDOW * COUNT
-_INTERCEPT = _LAGS + COUNT
+_LAGS = HISTORY_HOURS * VARIABLE_COUNT
+_INTERCEPT = _LAGS + VARIABLE_COUNT
 _INPUTS = _INTERCEPT + 1 + TIDES_SIZE
 _SENSOR_LOSS = 0.04  # so that no variable's forecast leans on another sensor
 _PENALTIES = list(product((1e-4, 1e-3, 1e-2), (3e-3, 3e-2, 0.3, 3), (1e-4, 1e-2, 0.3)))  # own lags, others, clock
+_SHUT_OUT = 1e6  # a penalty that leaves a term no weight
+_MAX_LEVEL = 3  # standard deviations from the training mean
+_MIN_DAYS_FOR_LEVELS = 270  # three seasons; one season's mean says nothing of the next
+_MIN_BEAT_DEGREES = 0.75 * 360  # Rayleigh asks for a whole cycle between two terms; with a ridge, less will do
 
 
 class Backbone(nn.Module):
@@ -36,35 +42,41 @@ class Backbone(nn.Module):
         self.register_buffer("usual", torch.tensor(np.where(usual > 0, usual, 1), dtype=torch.float32))
         self.register_buffer("mean", torch.tensor(values.mean(axis=0).filled(0), dtype=torch.float32))
         self.register_buffer("gain", torch.tensor((1 / (values.std(axis=0) + usual)).filled(0), dtype=torch.float32))
-        self.register_buffer("coefficients", torch.zeros(_INPUTS, HORIZON * COUNT))
+        self.register_buffer("coefficients", torch.zeros(_INPUTS, HORIZON_HOURS * VARIABLE_COUNT))
 
     def inputs(self, block: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """The regressors; each variable's spread in usual spreads; and where the backbone applies, which is
         where the clock is trusted and the variable's window is whole."""
-        whole = block["known"].view(-1, WINDOW, COUNT).amin(dim=1, keepdim=True)
-        size = block["spread"].view(-1, 1, COUNT) / self.usual
-        lags = (block["shape"].view(-1, WINDOW, COUNT) * (size * whole)).view(-1, _LAGS)
+        whole = block["known"].view(-1, HISTORY_HOURS, VARIABLE_COUNT).amin(dim=1, keepdim=True)
+        size = block["spread"].view(-1, 1, VARIABLE_COUNT) / self.usual
+        lags = (block["scaled_change"].view(-1, HISTORY_HOURS, VARIABLE_COUNT) * (size * whole)).view(-1, _LAGS)
         # Beyond what training saw, a pull towards the mean is guesswork.
-        level = ((block["last"] - self.mean) * self.gain).clamp(-3, 3) * whole.view(-1, COUNT)
-        timed = block["sky"][:, :1]
-        return torch.cat([lags, level, timed, block["tides"]], dim=1), size, whole * timed.view(-1, 1, 1)
+        level = ((block["last"] - self.mean) * self.gain).clamp(-_MAX_LEVEL, _MAX_LEVEL) * whole.view(
+            -1, VARIABLE_COUNT
+        )
+        clock_trusted = block["calendar"][:, :1]
+        return (
+            torch.cat([lags, level, clock_trusted, block["tides"]], dim=1),
+            size,
+            whole * clock_trusted.view(-1, 1, 1),
+        )
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The change in spreads, and where it applies."""
         inputs, size, applies = self.inputs(blocks(rows))
-        return (inputs @ self.coefficients).view(-1, HORIZON, COUNT) / size, applies
+        return (inputs @ self.coefficients).view(-1, HORIZON_HOURS, VARIABLE_COUNT) / size, applies
 
     def moments(self, windows: Windows, seed: int) -> Array:
         """Per variable, the weighted products of the regressors with themselves and with the 24 targets."""
-        total = torch.zeros(COUNT, _INPUTS, _INPUTS + HORIZON, dtype=torch.float64)
+        total = torch.zeros(VARIABLE_COUNT, _INPUTS, _INPUTS + HORIZON_HOURS, dtype=torch.float64)
         for variable, inputs, targets in self._examples(windows, np.random.default_rng(seed)):
             total[variable] += inputs.T @ torch.cat([inputs, targets], dim=1)
         return total.numpy()
 
     def _examples(self, windows: Windows, rng: np.random.Generator) -> Iterator[tuple[int, Tensor, Tensor]]:
         for batch in track(windows.batches(), "Linear backbone"):
-            past = np.where(rng.random((len(batch), 1, COUNT)) < _SENSOR_LOSS, np.nan, batch.past())
-            features = describe(past, clock_features(batch.issued(), batch.position))
+            past = np.where(rng.random((len(batch), 1, VARIABLE_COUNT)) < _SENSOR_LOSS, np.nan, batch.past())
+            features = make_features(past, clock_features(batch.issued(), batch.position), TRAINING_INPUTS)
             inputs, size, applies = self.inputs(blocks(torch.from_numpy(features.rows)))
             targets = torch.from_numpy(change_in_spreads(features, batch.future())) * size
             for variable in present(windows.values):
@@ -84,7 +96,7 @@ class Backbone(nn.Module):
             ]
 
     def solve(self, moments: Array) -> None:
-        coefficients = np.zeros((_INPUTS, HORIZON, COUNT))
+        coefficients = np.zeros((_INPUTS, HORIZON_HOURS, VARIABLE_COUNT))
         for variable, penalty in self._penalties.items():
             coefficients[..., variable] = _ridge(moments[variable], penalty)
         self.coefficients = torch.tensor(coefficients.reshape(_INPUTS, -1), dtype=torch.float32)
@@ -97,9 +109,12 @@ def _ridge(moments: Array, penalty: Array) -> Array:
 
 def _penalty(variable: int, own: float, others: float, clock: float, days: float) -> Array:
     """A term that the record is too short to tell from a stronger one is shut out (the Rayleigh criterion)."""
-    shut, speeds = 1e6, np.array([0, *SPEEDS.values()])
+    speeds = np.array([0, *SPEEDS.values()])  # degrees an hour, the strongest first
     closest = np.array([np.abs(speeds[:i] - speeds[i]).min() for i in range(1, len(speeds))])
-    resolved = closest * 24 * days >= 0.75 * 360
-    lags = np.tile(np.where(np.arange(COUNT) == variable, own, others), WINDOW)
-    levels = lags[:COUNT] if days >= 270 else np.full(COUNT, shut)  # one season's mean says nothing of the next
-    return np.concatenate([lags, levels, [clock if days >= 270 else shut], np.where(resolved, clock, shut).repeat(2)])
+    resolved = closest * 24 * days >= _MIN_BEAT_DEGREES
+    by_input = np.where(np.arange(VARIABLE_COUNT) == variable, own, others)
+    levels_and_intercept = np.append(by_input, clock)
+    if days < _MIN_DAYS_FOR_LEVELS:
+        levels_and_intercept[:] = _SHUT_OUT
+    tides = np.where(resolved, clock, _SHUT_OUT).repeat(2)  # a sine and a cosine each
+    return np.concatenate([np.tile(by_input, HISTORY_HOURS), levels_and_intercept, tides])

@@ -9,17 +9,27 @@ import torch
 from scipy.optimize import lsq_linear
 from torch import Tensor
 
-from reefcast.forecast.features import COLUMNS, ROW_SIZE
-from reefcast.variables import COUNT, HORIZON, WINDOW, Array, present
+from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
+from reefcast.core.variables import VARIABLE_COUNT, present
+from reefcast.forecast.astronomy import SEASON_COLUMN
+from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast_trainer.fit.backbone import Backbone
-from reefcast_trainer.fit.descent import train_network
-from reefcast_trainer.fit.fitted import Fitted, Graph, errors_of
-from reefcast_trainer.fit.network import Network
-from reefcast_trainer.fit.recipe import Recipe
+from reefcast_trainer.fit.optimize import train_network
 from reefcast_trainer.fit.tuning import UNGROUPED, UNUSED, Examples, fit_forest
-from reefcast_trainer.fit.windows import Windows, change_in_spreads
+from reefcast_trainer.models.fitted import FittedModel, Graph, errors_of
+from reefcast_trainer.models.network import Network
+from reefcast_trainer.models.recipe import Recipe
+from reefcast_trainer.windows import Windows, change_in_spreads
 
-_MOST_FOREST_WINDOWS, _MOST_VALIDATION_WINDOWS = 30_000, 6000
+_MAX_FOREST_WINDOWS = 30_000
+_MAX_VALIDATION_WINDOWS = 6000
+# Round figures, set by judgement and not by a search. Judge a change on validation periods alone.
+_CHANCE_GAIN_IN_A_DAY = 0.05  # the gain over the general model that one day could show by chance; it falls as 1/√days
+_MAX_MISS_SPREADS = 4  # larger misses are clipped, so that a few storms do not shape the forest
+_PRIOR_SHARE = 0.4  # of the backbone and of the forest, with no evidence
+_PRIOR_VALUES = 30 * 24 * HORIZON_HOURS  # the prior counts as much as a month of validation
+_FOREST_TIDE_COLUMNS = 12  # the six strongest constituents
 
 
 class NetworkAlone(Graph):
@@ -28,8 +38,8 @@ class NetworkAlone(Graph):
         self.network = network
 
     def forward(self, rows: Tensor) -> Tensor:
-        change, reach = self.network(rows)
-        return torch.cat([change[:, None], reach], dim=1)
+        change, half_width = self.network(rows)
+        return torch.cat([change[:, None], half_width], dim=1)
 
 
 class Blend(Graph):
@@ -39,45 +49,47 @@ class Blend(Graph):
 
     def __init__(self, network: Network, backbone: Backbone, readout: Array, offset: Array) -> None:
         super().__init__()
-        self.network, self.backbone = network, backbone
+        self.network = network
+        self.backbone = backbone
         self.register_buffer("readout", torch.tensor(readout, dtype=torch.float32))
         self.register_buffer("offset", torch.tensor(offset, dtype=torch.float32))
-        self.register_buffer("shares", torch.zeros(2, COUNT))
+        self.register_buffer("shares", torch.zeros(2, VARIABLE_COUNT))
 
     def parts(self, rows: Tensor, forest: Tensor) -> tuple[Tensor, ...]:
-        change, reach = self.network(rows)
+        change, half_width = self.network(rows)
         linear, applies = self.backbone(rows)
-        missed = torch.addmm(self.offset, forest, self.readout).view(-1, HORIZON, COUNT)
-        return change, linear - change, missed, reach, applies
+        missed = torch.addmm(self.offset, forest, self.readout).view(-1, HORIZON_HOURS, VARIABLE_COUNT)
+        return change, linear - change, missed, half_width, applies
 
     def forward(self, rows: Tensor, forest: Tensor) -> Tensor:
-        change, towards_linear, missed, reach, applies = self.parts(rows, forest)
+        change, towards_linear, missed, half_width, applies = self.parts(rows, forest)
         change = change + applies * (self.shares[0] * towards_linear + self.shares[1] * missed)
-        return torch.cat([change[:, None], reach * (1 + applies[:, None] * (self.calibration - 1))], dim=1)
+        return torch.cat([change[:, None], half_width * (1 + applies[:, None] * (self.calibration - 1))], dim=1)
 
 
-def fit_blend(recipe: Recipe, general: Network, train: Windows, validation: Windows, seed: int) -> Fitted:
+def fit_blend(recipe: Recipe, general: Network, train: Windows, validation: Windows, seed: int) -> FittedModel:
     """Falls back to the general network unless the blend validates clearly better."""
-    validation = validation.thinned(_MOST_VALIDATION_WINDOWS)
-    network, backbone = _fine_tuned(recipe, general, train, seed), Backbone(train)
+    validation = validation.thinned(_MAX_VALIDATION_WINDOWS)
+    network = _fine_tuned(recipe, general, train, seed)
+    backbone = Backbone(train)
     moments = backbone.moments(train, seed)
     backbone.choose_penalties(moments, backbone.moments(validation, seed), days=len(train) / 24)
     backbone.solve(moments)
-    misses = _misses(backbone, train.thinned(_MOST_FOREST_WINDOWS)), _misses(backbone, validation)
+    misses = _misses(backbone, train.thinned(_MAX_FOREST_WINDOWS)), _misses(backbone, validation)
     forest, settings = fit_forest(recipe, _column_variables(present(train.values)), *misses, seed)
     graph = Blend(network, backbone, *forest.readout()).eval()
-    fitted = Fitted(graph, forest, settings)
+    fitted = FittedModel(graph, forest, settings)
     shares = _shares(fitted, graph, validation, _trust(train))
     graph.shares = torch.tensor(shares, dtype=torch.float32)
     fitted.weights = [{"linear": a, "forest": b, "gru": 1 - a} for a, b in shares.T.tolist()]
 
-    fallback = Fitted(NetworkAlone(general))
+    fallback = FittedModel(NetworkAlone(general))
     site, anywhere = (errors_of(model.predict(validation).value, validation).ratio() for model in (fitted, fallback))
-    luck = 0.05 / np.sqrt(len(validation) / 24)  # the gain that so few days could show by chance
-    return fitted if site < anywhere * (1 - luck) else fallback
+    margin = _CHANCE_GAIN_IN_A_DAY / np.sqrt(len(validation) / 24)
+    return fitted if site < anywhere * (1 - margin) else fallback
 
 
-def refitted(fitted: Fitted, recipe: Recipe, general: Network, everything: Windows, seed: int) -> Fitted:
+def refitted(fitted: FittedModel, recipe: Recipe, general: Network, everything: Windows, seed: int) -> FittedModel:
     """With every choice made, the backbone and the network learn from the validation period too: it is the newest."""
     if not isinstance(graph := copy.deepcopy(fitted.graph), Blend):
         return fitted
@@ -93,31 +105,42 @@ def _trust(train: Windows) -> float:
 
 def _fine_tuned(recipe: Recipe, general: Network, train: Windows, seed: int) -> Network:
     network = copy.deepcopy(general)
-    steps, rate = round(recipe.gru.steps * _trust(train)), recipe.gru.learning_rate * _trust(train)
+    steps = round(recipe.gru.steps * _trust(train))
+    rate = recipe.gru.learning_rate * _trust(train)
     train_network(network, [train], msgspec.structs.replace(recipe.gru, steps=steps, learning_rate=rate), seed)
     return network
 
 
 def _column_variables(variables: list[int]) -> Array:
-    columns = np.full(ROW_SIZE, UNUSED)
-    slots = np.where(np.isin(np.arange(COUNT), variables), np.arange(COUNT), UNUSED)
-    columns[COLUMNS["shape"]] = np.tile(slots, WINDOW)
-    columns[COLUMNS["last"]] = columns[COLUMNS["spread"]] = slots
-    columns[COLUMNS["sky"][4:]] = columns[COLUMNS["tides"][:12]] = UNGROUPED
+    """(column,): the slot of each column's variable, for the forest's groups."""
+    block = TRAINING_INPUTS.columns
+    columns = np.full(TRAINING_INPUTS.row_size, UNUSED)
+    slots = np.where(np.isin(np.arange(VARIABLE_COUNT), variables), np.arange(VARIABLE_COUNT), UNUSED)
+    columns[block["scaled_change"]] = np.tile(slots, HISTORY_HOURS)
+    columns[block["last"]] = slots
+    columns[block["spread"]] = slots
+    columns[block["calendar"][SEASON_COLUMN:]] = UNGROUPED
+    columns[block["tides"][:_FOREST_TIDE_COLUMNS]] = UNGROUPED
     return columns
 
 
 def _misses(backbone: Backbone, windows: Windows) -> Examples:
-    rows, targets = np.empty((len(windows), ROW_SIZE), np.float32), list[Array]()
+    rows = np.empty((len(windows), TRAINING_INPUTS.row_size), np.float32)
+    targets = list[Array]()
     for batch in windows.batches():
-        features, start = batch.features(), sum(map(len, targets))
+        features = batch.features()
+        start = sum(map(len, targets))
         linear, applies = (part.numpy() for part in backbone(torch.from_numpy(features.rows)))
         rows[start : start + len(batch)] = features.rows
-        targets.append(np.nan_to_num((change_in_spreads(features, batch.future()) - linear) * applies).clip(-4, 4))
+        targets.append(
+            np.nan_to_num((change_in_spreads(features, batch.future()) - linear) * applies).clip(
+                -_MAX_MISS_SPREADS, _MAX_MISS_SPREADS
+            )
+        )
     return Examples(rows, np.concatenate(targets))
 
 
-def _shares(fitted: Fitted, graph: Blend, validation: Windows, trust: float) -> Array:
+def _shares(fitted: FittedModel, graph: Blend, validation: Windows, trust: float) -> Array:
     """Least squares in each variable's own unit, held towards an even blend when there are few days to go on."""
     features = validation.features()
     with torch.no_grad():
@@ -125,10 +148,10 @@ def _shares(fitted: Fitted, graph: Blend, validation: Windows, trust: float) -> 
     wanted = (change_in_spreads(features, validation.future()) - change) * features.spread
     moves = np.stack(directions, axis=-1) * features.spread[..., None].astype(float)
     scored = ~np.isnan(wanted) & (applies > 0)
-    shares = np.zeros((2, COUNT))
+    shares = np.zeros((2, VARIABLE_COUNT))
     for variable in np.flatnonzero(scored.any(axis=(0, 1)) & (graph.backbone.gain.numpy() > 0)):
         kept = scored[..., variable]
         best = lsq_linear(moves[..., variable, :][kept], wanted[..., variable][kept], (0, 1), "bvls").x
-        evidence = kept.sum() / (kept.sum() + 30 * 24 * HORIZON)
-        shares[:, variable] = np.sqrt(trust) * (evidence * best + (1 - evidence) * 0.4)
+        evidence = kept.sum() / (kept.sum() + _PRIOR_VALUES)
+        shares[:, variable] = np.sqrt(trust) * (evidence * best + (1 - evidence) * _PRIOR_SHARE)
     return shares

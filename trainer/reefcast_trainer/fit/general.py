@@ -9,45 +9,52 @@ import msgspec
 import numpy as np
 import torch
 
+from reefcast.core.series import HourlySeries
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import VARIABLE_COUNT
+from reefcast.forecast.astronomy import Position
 from reefcast.forecast.bundle import Manifest
+from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.installed import MODELS
-from reefcast.forecast.naive import NAIVE_PATHS
+from reefcast.forecast.naive import NAIVE_SCENARIOS
 from reefcast.tomlfile import Settings, read_toml
-from reefcast.variables import COUNT, HOUR_S, Position
 from reefcast_trainer.compile.assemble import assemble
 from reefcast_trainer.files.readings import ReadOptions
-from reefcast_trainer.files.record import Record, read_record
+from reefcast_trainer.files.record import read_record
 from reefcast_trainer.files.zones import parse_zone
 from reefcast_trainer.fit.blend import NetworkAlone
-from reefcast_trainer.fit.descent import train_network
-from reefcast_trainer.fit.fitted import Errors, Fitted, errors_of
-from reefcast_trainer.fit.network import Network
-from reefcast_trainer.fit.recipe import NetworkSettings
+from reefcast_trainer.fit.optimize import train_network
 from reefcast_trainer.fit.training import TRAINING_SHARE, describe_variables
-from reefcast_trainer.fit.uncertainty import edges_and_paths, scaled_errors
-from reefcast_trainer.fit.windows import split, windows_of
+from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
+from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
+from reefcast_trainer.models.network import Network
+from reefcast_trainer.models.recipe import NetworkSettings
 from reefcast_trainer.synthetic import synthetic_record
+from reefcast_trainer.windows import split, windows_of
+
+_SCORED_WINDOWS_PER_STATION = 1200
 
 
-class Station(Settings, frozen=True, kw_only=True):
+class TrainingStation(Settings, frozen=True, kw_only=True):
     name: str
     position: Position
     tide: str = "Depth"
     since: datetime = datetime(1990, 1, 1, tzinfo=UTC)
     until: datetime = datetime(2100, 1, 1, tzinfo=UTC)
 
-    def read(self, folder: Path, whole: bool = False) -> Record:
+    def read(self, folder: Path, whole: bool = False) -> HourlySeries:
         """Without its test period, unless `whole`."""
         options = ReadOptions(parse_zone("-05:00"), {"tide": self.tide})
-        hours, values, dropped = read_record([folder / self.name], options, lambda _: None).checked()
-        kept = (hours * HOUR_S >= self.since.timestamp()) & (whole | (hours * HOUR_S < self.until.timestamp()))
-        return Record(hours[kept], values[kept], dropped)
+        record = read_record([folder / self.name], options, lambda _: None).cleaned().hourly
+        times_s = record.hours * HOUR_S
+        until_s = np.inf if whole else self.until.timestamp()
+        return record.part((times_s >= self.since.timestamp()) & (times_s < until_s))
 
 
 class GeneralRecipe(Settings, frozen=True, kw_only=True):
     kind: Literal["general"]
     gru: NetworkSettings
-    station: list[Station]
+    station: list[TrainingStation]
 
 
 def general_recipe() -> GeneralRecipe:
@@ -61,9 +68,9 @@ def build(folder: Path, out: Path, left_out: str = "") -> None:
     torch.manual_seed(0)
     network = Network()
     train_network(network, list(trains), recipe.gru, seed=0)
-    fitted = Fitted(NetworkAlone(network))
+    fitted = FittedModel(NetworkAlone(network))
 
-    held = [validation.thinned(1200) for validation in validations]
+    held = [validation.thinned(_SCORED_WINDOWS_PER_STATION) for validation in validations]
     predictions = [fitted.predict(windows) for windows in held]
     scaled = np.concatenate([scaled_errors(p, windows.future()) for p, windows in zip(predictions, held)])
     errors = np.ma.masked_invalid([errors_of(p.value, windows) for p, windows in zip(predictions, held)])
@@ -72,18 +79,21 @@ def build(folder: Path, out: Path, left_out: str = "") -> None:
     training_period, validation_period = ((min(p)[0], max(end for _, end in p)) for p in periods)
     manifest = Manifest(
         name="general",
+        inputs=TRAINING_INPUTS,
         recipe=msgspec.to_builtins(msgspec.structs.replace(recipe, station=stations)),
         seed=0,
         position=None,
         training_period=training_period,
         validation_period=validation_period,
-        variables=describe_variables(np.concatenate([t.values for t in trains]).reshape(-1, COUNT), typical, fitted),
+        variables=describe_variables(
+            np.concatenate([t.values for t in trains]).reshape(-1, VARIABLE_COUNT), typical, fitted
+        ),
         verdict=f"At its own stations, its error on held-back months is {typical.ratio():.2f} of the naive forecast's.",
         fitted_to_site=False,
     )
     # Synthetic examples, so that the shipped bundle holds none of the stations' readings.
     sample = windows_of(synthetic_record(days=30), None).scorable()
-    assemble(out, manifest, fitted, edges_and_paths(scaled, NAIVE_PATHS)[1], sample, print)
+    assemble(out, manifest, fitted, edges_and_scenarios(scaled, NAIVE_SCENARIOS)[1], sample, print)
     print(manifest.verdict)
 
 

@@ -6,58 +6,65 @@ import msgspec
 import numpy as np
 import torch
 
+from reefcast.core.arrays import Array
+from reefcast.core.series import HourlySeries
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, present
 from reefcast.errors import UserError
-from reefcast.forecast.bundle import Manifest, Trained
+from reefcast.forecast.astronomy import Position
+from reefcast.forecast.bundle import Manifest, VariableStats
+from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
-from reefcast.variables import UNITS, VARIABLES, Array, Position, present
-from reefcast_trainer.files.record import Record
 from reefcast_trainer.fit.blend import fit_blend, refitted
-from reefcast_trainer.fit.fitted import Errors, Fitted, errors_of
-from reefcast_trainer.fit.network import load_network
 from reefcast_trainer.fit.paper import fit_paper
-from reefcast_trainer.fit.recipe import Recipe
-from reefcast_trainer.fit.uncertainty import edges_and_paths, scaled_errors
-from reefcast_trainer.fit.windows import Windows, split, windows_of
+from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
+from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
+from reefcast_trainer.models.network import load_network
+from reefcast_trainer.models.recipe import Recipe
+from reefcast_trainer.windows import Windows, split, windows_of
 
 TRAINING_SHARE = 0.85
-MOST_SCORED = 6000
-_FEWEST_HOURS = 7 * 24
+MAX_SCORED_WINDOWS = 6000
+_MIN_HOURS = 7 * 24
+_MIN_CALIBRATION_HOURS = 30 * 24
+_NEARLY_A_YEAR_DAYS = 300
 
 
-class Training(NamedTuple):
+class TrainingResult(NamedTuple):
     manifest: Manifest
-    fitted: Fitted
-    paths: Array
+    fitted: FittedModel
+    error_scenarios: Array
     validation: Windows
     validated: Array  # its forecasts, made before the model had seen it
 
 
-def fit_site(recipe: Recipe, train: Windows, validation: Windows, seed: int) -> tuple[Fitted, Array]:
-    """The model, and its paths."""
+def fit_site(recipe: Recipe, train: Windows, validation: Windows, seed: int) -> tuple[FittedModel, Array]:
+    """The model, and its error scenarios (scenario, lead, variable)."""
     if recipe.kind == "paper":
         fitted = fit_paper(recipe, train, validation, seed)
     else:
         fitted = fit_blend(recipe, load_network(GENERAL), train, validation, seed)
-    paths = Model(GENERAL).paths
+    error_scenarios = Model(GENERAL).error_scenarios
     # The general bands were set on years of water; a few weeks of one season would not improve them.
-    if fitted.forest and (recipe.kind == "paper" or len(validation) >= 30 * 24):
-        held = validation.thinned(MOST_SCORED)
-        edges, paths = edges_and_paths(scaled_errors(fitted.predict(held), held.future()), paths)
+    if fitted.forest and (recipe.kind == "paper" or len(validation) >= _MIN_CALIBRATION_HOURS):
+        held = validation.thinned(MAX_SCORED_WINDOWS)
+        edges, error_scenarios = edges_and_scenarios(
+            scaled_errors(fitted.predict(held), held.future()), error_scenarios
+        )
         fitted.graph.calibration = torch.tensor(edges, dtype=torch.float32)
-    return fitted, paths
+    return fitted, error_scenarios
 
 
-def train_site(name: str, record: Record, recipe: Recipe, position: Position | None, seed: int) -> Training:
-    splits = split(record, position, TRAINING_SHARE) if len(record.hours) >= _FEWEST_HOURS else []
+def train_site(name: str, record: HourlySeries, recipe: Recipe, position: Position | None, seed: int) -> TrainingResult:
+    splits = split(record, position, TRAINING_SHARE) if len(record.hours) >= _MIN_HOURS else []
     if not splits or not all(map(len, splits)):
         raise UserError(
             f"training needs at least a week of hourly values, and these files have {len(record.hours)} scattered or "
             "consecutive hours. Until there are more, the buoy forecasts with the general model"
         )
     train, validation = splits
-    fitted, paths = fit_site(recipe, train, validation, seed)
-    held = validation.thinned(MOST_SCORED)
+    fitted, error_scenarios = fit_site(recipe, train, validation, seed)
+    held = validation.thinned(MAX_SCORED_WINDOWS)
     validated = fitted.predict(held).value
     errors = errors_of(validated, held)
     fitted = refitted(fitted, recipe, load_network(GENERAL), windows_of(record, position).scorable(), seed)
@@ -67,6 +74,7 @@ def train_site(name: str, record: Record, recipe: Recipe, position: Position | N
         chosen["chosen"] = msgspec.to_builtins(fitted.settings) | {"smoothing": smoothing}
     manifest = Manifest(
         name=name,
+        inputs=TRAINING_INPUTS,
         recipe=chosen,
         seed=seed,
         position=position,
@@ -76,10 +84,12 @@ def train_site(name: str, record: Record, recipe: Recipe, position: Position | N
         verdict=_verdict(errors, fitted, len(train) / 24, len(validation) / 24),
         fitted_to_site=fitted.forest is not None,
     )
-    return Training(manifest, fitted, paths, held, validated)
+    return TrainingResult(manifest, fitted, error_scenarios, held, validated)
 
 
-def describe_variables(values: Array, errors: Errors, fitted: Fitted) -> dict[str, Trained]:
+def describe_variables(values: Array, errors: Errors, fitted: FittedModel) -> dict[str, VariableStats]:
+    """For the manifest, from the training `values` (hour, variable)."""
+
     def figure(value: float) -> float | None:
         return None if np.isnan(value) else float(f"{value:.4g}")
 
@@ -87,13 +97,13 @@ def describe_variables(values: Array, errors: Errors, fitted: Fitted) -> dict[st
     for i in present(values):
         low, high = np.nanpercentile(values[:, i], [0.1, 99.9]).astype(float).round(5).tolist()
         weights = {part: round(weight, 2) for part, weight in fitted.weights[i].items()}
-        described[VARIABLES[i]] = Trained(
-            UNITS[VARIABLES[i]], low, high, figure(errors.model[i]), figure(errors.naive[i]), weights
+        described[FORECAST_VARIABLES[i]] = VariableStats(
+            VARIABLES[FORECAST_VARIABLES[i]].unit, low, high, figure(errors.model[i]), figure(errors.naive[i]), weights
         )
     return described
 
 
-def _verdict(errors: Errors, fitted: Fitted, training_days: float, validation_days: float) -> str:
+def _verdict(errors: Errors, fitted: FittedModel, training_days: float, validation_days: float) -> str:
     ratio = errors.ratio()
     if np.isnan(ratio):
         return "Do not rely on this model: its validation period has no changing values to score it on."
@@ -105,12 +115,12 @@ def _verdict(errors: Errors, fitted: Fitted, training_days: float, validation_da
             else "larger than the naive forecast's: do not rely on it."
         )
     ]
-    if worse := [VARIABLES[i] for i in np.flatnonzero(errors.model > errors.naive)]:
+    if worse := [FORECAST_VARIABLES[i] for i in np.flatnonzero(errors.model > errors.naive)]:
         sentences.append(f"It did not beat the naive forecast for {', '.join(worse)}.")
     if fitted.forest is None:
         sentences.append(
             "A model fitted to this record was not clearly better, so the bundle falls back to the general model."
         )
-    if training_days < 300:
+    if training_days < _NEARLY_A_YEAR_DAYS:
         sentences.append(f"It has seen {training_days:.0f} days of this site, so train again once there is a year.")
     return " ".join(sentences)

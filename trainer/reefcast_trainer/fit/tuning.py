@@ -5,24 +5,28 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from reefcast.variables import VARIABLES, Array
-from reefcast_trainer.fit.forest import OptimizedForest
-from reefcast_trainer.fit.recipe import ForestSettings, Recipe, changed
+from reefcast.core.arrays import Array
+from reefcast.core.variables import FORECAST_VARIABLES
+from reefcast_trainer.models.forest import OptimizedForest
+from reefcast_trainer.models.recipe import ForestSettings, Recipe, changed
 from reefcast_trainer.progress import quietly
 
-UNUSED, UNGROUPED = -1, -2
+# In place of a column's variable.
+UNUSED = -1
+UNGROUPED = -2
+
 _TRIAL_TREES = 16
 _TRIAL_LEADS = [2, 11, 23]
 
 
 class Examples(NamedTuple):
-    rows: Array
-    targets: Array  # row, lead, variable
+    rows: Array  # (row, column)
+    targets: Array  # (row, lead, variable)
 
 
 def column_groups(column_variables: Array, groups: list[list[str]]) -> Array:
     """Each column's group, from its variable. What no group names forms one more."""
-    group_of = {VARIABLES.index(name): number for number, names in enumerate(groups) for name in names}
+    group_of = {FORECAST_VARIABLES.index(name): number for number, names in enumerate(groups) for name in names}
     return np.array([UNUSED if v == UNUSED else group_of.get(v, len(groups)) for v in column_variables])
 
 
@@ -49,7 +53,8 @@ def choose_settings(
     for key, values in recipe.search.items():
         for other in [changed(best, key, value) for value in values if value != getattr(best, key)]:
             if (found := error(other)) < least:
-                best, least = other, found
+                best = other
+                least = found
     return best
 
 
@@ -64,8 +69,10 @@ def fit_forest(
 
 def choose_smoothing(forest: OptimizedForest, strengths: list[float], validation: Examples) -> None:
     """Per variable, since the moving average that calms pH also cuts a tide by 8 %."""
-    means, errors = forest.leaf_means(validation.rows), []
-    for forest.smoothing in strengths:
+    means = forest.leaf_means(validation.rows)
+    errors = []
+    for strength in strengths:
+        forest.smoothing = strength
         matrix, offset = forest.readout()
         predicted = (means @ matrix + offset).reshape(validation.targets.shape)
         errors.append(((predicted - validation.targets) ** 2).mean(axis=(0, 1)))

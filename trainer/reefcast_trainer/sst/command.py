@@ -36,7 +36,8 @@ def scores(model: models.Saved, part: Part) -> dict[str, float]:
 def compare(study: Study, target: str, folder: Path) -> tuple[models.Saved, pd.DataFrame]:
     """The model that validates best, and every model's test scores. Writes the report."""
     fitted, details = zip(*(fit(study) for fit in track(models.MODELS, "Models")))
-    (*paths, forest, booster), names = details, list(study.train.predictors.columns)
+    (*paths, forest, booster) = details
+    names = list(study.train.predictors.columns)
     no_skill = models.Saved(
         name=_BASELINE, predictors=names, coefficients=[0.0] * len(names), intercept=study.train.target.mean()
     )
@@ -68,7 +69,8 @@ def compare(study: Study, target: str, folder: Path) -> tuple[models.Saved, pd.D
             figures.penalty_path(path, names),
             "Coefficient paths, and error against the penalty. The chosen one is dotted.",
         )
-    rows, observed = study.validation.predictors.to_numpy(), study.validation.target
+    rows = study.validation.predictors.to_numpy()
+    observed = study.validation.target
     options = {
         "scoring": "neg_mean_squared_error",
         "n_repeats": 3,
@@ -147,7 +149,8 @@ def main(arguments: Namespace) -> None:
     folder = arguments.out or Path("sst")
     folder.mkdir(parents=True, exist_ok=True)
     best, table = compare(study, target, folder)
-    best.target, best.coarse_column = target, arguments.coarse and (arguments.coarse_column or target)
+    best.target = target
+    best.coarse_column = arguments.coarse and (arguments.coarse_column or target)
     with replacing(folder / "model.json") as draft:
         draft.write_bytes(msgspec.json.encode(best))
     write_csv(table.reset_index(names="model"), folder / "scores.csv")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from reefcast.variables import Array
+from reefcast.core.arrays import Array
 from reefcast_trainer.sst.models import PenaltyPath
 
 
@@ -15,7 +15,8 @@ def _plain(names: Sequence[str] | pd.Index) -> list[str]:
 
 
 def correlations(table: pd.DataFrame) -> Figure:
-    matrix, names = table.corr().to_numpy(), _plain(table.columns)
+    matrix = table.corr().to_numpy()
+    names = _plain(table.columns)
     figure = Figure((max(5, 2.5 + 0.5 * len(names)), max(3.5, 1.5 + 0.42 * len(names))), layout="constrained")
     axes = figure.subplots()
     figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1))

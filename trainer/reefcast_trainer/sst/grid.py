@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import BallTree
 
+from reefcast.core.units import unit_key
 from reefcast.errors import UserError
-from reefcast.units import unit_key
 from reefcast_trainer.files.columns import MISSING_NUMBERS
 from reefcast_trainer.files.sources import read_texts
 from reefcast_trainer.files.stamps import find_time, local_times
@@ -63,7 +63,8 @@ def neighbour_columns(grid: pd.DataFrame, coarse: pd.DataFrame, column: str) -> 
     """
     if (TIME in grid) != (TIME in coarse):
         raise UserError("only one of the two tables has a time column; --coarse needs both to have one, or neither")
-    here, there = position_columns(grid), position_columns(coarse)
+    here = position_columns(grid)
+    there = position_columns(coarse)
     if there and not here:
         raise UserError("--coarse needs latitude and longitude columns in the main table")
     coarse = coarse.dropna(subset=[column, *there])

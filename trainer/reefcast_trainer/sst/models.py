@@ -14,7 +14,7 @@ from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import GroupKFold, validation_curve
 from sklearn.preprocessing import StandardScaler
 
-from reefcast.variables import Array
+from reefcast.core.arrays import Array
 from reefcast_trainer.sst.study import Study
 
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from reefcast.core.arrays import Array
 from reefcast.errors import UserError
-from reefcast.variables import Array
 from reefcast_trainer.sst.grid import TIME, position_columns
 
-_BLOCKS_A_SIDE, _FEWEST_ROWS = 5, 100
+_BLOCKS_A_SIDE = 5
+_MIN_ROWS = 100
 
 
 class Part(NamedTuple):
@@ -27,7 +28,8 @@ class Study(NamedTuple):
 
 def refuse_restatements(grid: pd.DataFrame, target: str, predictors: list[str]) -> None:
     """A column that is the target rescaled, or less a constant for each place, gives a perfect score and no skill."""
-    columns, place = grid[list(dict.fromkeys([target, *predictors]))], position_columns(grid)
+    columns = grid[list(dict.fromkeys([target, *predictors]))]
+    place = position_columns(grid)
     views = [columns]
     if place and len(grid) > 3 * len(grid[place].drop_duplicates()):
         views.append(columns - columns.groupby([grid[name] for name in place]).transform("mean"))
@@ -44,9 +46,9 @@ def refuse_restatements(grid: pd.DataFrame, target: str, predictors: list[str]) 
 def design(grid: pd.DataFrame, target: str, predictors: list[str]) -> Study:
     place = position_columns(grid)
     rows = grid.dropna(subset=[target, *predictors, *([TIME] if TIME in grid else place)])
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < _MIN_ROWS:
         raise UserError(
-            f"only {len(rows)} rows have the target and every predictor, and {_FEWEST_ROWS} are needed; "
+            f"only {len(rows)} rows have the target and every predictor, and {_MIN_ROWS} are needed; "
             "name fewer --predictors"
         )
     refuse_restatements(rows, target, predictors)
@@ -54,7 +56,8 @@ def design(grid: pd.DataFrame, target: str, predictors: list[str]) -> Study:
     if not varying or rows[target].nunique() < 2:
         raise UserError("the target or every predictor is constant; name other columns")
     if TIME in rows and rows[TIME].nunique() >= 10:
-        order, method = rows[TIME].rank(method="dense").to_numpy() - 1, "by time"
+        order = rows[TIME].rank(method="dense").to_numpy() - 1
+        method = "by time"
         blocks = order * 10 // (order.max() + 1)
     elif place:
         sides = [(rows[name].rank(method="dense") - 1) * _BLOCKS_A_SIDE // rows[name].nunique() for name in place]
@@ -63,10 +66,8 @@ def design(grid: pd.DataFrame, target: str, predictors: list[str]) -> Study:
             raise UserError(
                 f"the table has only {count} places and too few times to split without a leak; give more of either"
             )
-        blocks, method = (
-            np.random.default_rng(0).permutation(count)[squares] * 10 // count,
-            "by spatial block",
-        )
+        blocks = np.random.default_rng(0).permutation(count)[squares] * 10 // count
+        method = "by spatial block"
     else:
         raise UserError(
             "the table has neither a time nor latitude and longitude, so it cannot be split without a leak; add one"

@@ -1,0 +1,99 @@
+"""`reefcast demo`: a virtual sonde, the real daemon on a fast clock, a broker and the page."""
+
+import sys
+import tempfile
+import threading
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+import numpy as np
+
+from reefcast.commands.run import stop_on_signals
+from reefcast.config import SampleMinutes
+from reefcast.core.series import HISTORY_HOURS, HourlySeries, ReadingSeries, as_readings, usual_period_s
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import VARIABLE_COUNT
+from reefcast.daemon.loop import Daemon
+from reefcast.errors import UserError
+from reefcast.forecast.features import MIN_HISTORY_HOURS
+from reefcast.forecast.installed import install
+from reefcast.mqtt_settings import Mqtt
+from reefcast.quality.hourly import hours_near
+from reefcast.simulator.buoy import replayed, virtual_buoy
+from reefcast.simulator.clock import FastClock
+from reefcast.simulator.estuary import POSITION, estuary
+from reefcast_demo.broker import embedded_broker, free_port
+from reefcast_demo.listener import printing
+from reefcast_shore.settings import WatchConfig
+from reefcast_shore.watch import watching
+from reefcast_trainer.commands.reading import read_files
+
+_SUMMER_HOUR = int(np.datetime64("2026-07-10T00", "h").astype(int))
+_UNATTENDED_HOURS = 96
+_SECONDS_PER_HOUR = 2.0
+
+
+class PacedClock(FastClock):
+    """Races through the first two days, then slows enough to be watched."""
+
+    def advance(self, seconds: float) -> None:
+        super().advance(seconds)
+        if self.monotonic_s() > HISTORY_HOURS * HOUR_S:
+            self.real_s_per_hour = _SECONDS_PER_HOUR
+
+
+def _broker_at(address: str) -> Mqtt:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise UserError(f"--broker {address!r} must be HOST:PORT, such as localhost:1883")
+    return Mqtt(host=host.strip("[]"), port=int(port), protocol="3.1.1")  # which every broker speaks
+
+
+def _sample_minutes(water: ReadingSeries) -> int:
+    """Of the periods that a buoy can have, the nearest to the record's."""
+    choices: tuple[int, ...] = get_args(SampleMinutes)
+    record_minutes = usual_period_s(water.times_s) / 60
+    return min(choices, key=lambda minutes: abs(minutes - record_minutes))
+
+
+def main(arguments: Namespace) -> None:
+    position = arguments.position
+    if arguments.files:
+        water = read_files(arguments).readings
+    else:
+        print("The water in this demo is synthetic.")
+        hours = _SUMMER_HOUR + np.arange(max(arguments.hours or 0, 20 * 365 * 24))
+        position = position or POSITION
+        water = as_readings(HourlySeries(hours, estuary(hours, seed=1)))
+    hours = hours_near(water.times_s[[0, -1]])
+    minutes = _sample_minutes(water)
+    watched = arguments.hours is None and sys.stdout.isatty()
+    count = arguments.hours or (np.inf if watched else _UNATTENDED_HOURS)
+    clock = (PacedClock if watched else FastClock)(float(hours[0] * HOUR_S))
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        mqtt = _broker_at(arguments.broker) if arguments.broker else stack.enter_context(embedded_broker())
+        config, sonde = virtual_buoy(folder, water.values, replayed(water, minutes * 60, clock.wall_s), mqtt, position)
+        config = msgspec.structs.replace(config, sample_minutes=minutes)
+        if arguments.model != "general":
+            no_readings = np.full((HISTORY_HOURS, VARIABLE_COUNT), np.nan)
+            install(config.state_folder, Path(arguments.model), no_readings, position)
+        stack.enter_context(sonde)
+        stack.enter_context(printing(mqtt, config.buoy))
+        shore = WatchConfig(state=str(folder / "watch"), port=free_port(8080), mqtt=mqtt)
+        page, _ = stack.enter_context(watching(shore, clock.wall_s, persistent=False))  # leaves no session behind
+        where = f"The page is at {page}#{config.buoy}"
+        if watched:
+            where += ". Ctrl-C ends the demo."
+        print(f"Broker {mqtt.host}:{mqtt.port}, topics reefcast/{config.buoy}/#. {where}")
+        print(f"Forecasts start after {MIN_HISTORY_HOURS} simulated hours.", flush=True)
+        if watched:
+            reminder = threading.Timer(6, print, [where])  # by then, the first two days have scrolled it away
+            reminder.start()
+            stack.callback(reminder.cancel)
+        daemon = Daemon(config, clock)
+        stop_on_signals(daemon)
+        daemon.run(until_s=(min(hours[0] + count - 1, hours[-1]) + 0.5) * HOUR_S)

@@ -1,0 +1,1 @@
+"""The named data that every other part shares. Nothing here does I/O."""

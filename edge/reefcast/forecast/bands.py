@@ -1,0 +1,112 @@
+"""Scoring forecasts as they come due: adaptive conformal bands, and recent skill against the naive forecast."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reefcast.core.arrays import Array
+from reefcast.core.series import HORIZON_HOURS
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
+from reefcast.forecast.naive import NAIVE_NAMES
+from reefcast.forecast.prediction import COVERAGE, Prediction
+
+_LOG_STEP = 0.01  # change in the log of a band's width per miss (Gibbs and Candès 2021)
+_MIN_LOG_STRETCH = np.log(0.4)
+_MAX_LOG_STRETCH = np.log(4.0)
+_FADING = 1 - 1 / (7 * 24)  # an hour; skill reflects about a week
+_MIN_SCORED = 12 * HORIZON_HOURS
+_MAX_MODELS = 4  # the site's, the one before it, the general one and the naive forecast
+_LEADS = np.arange(HORIZON_HOURS)
+_NONE = -1
+
+# The `part` axis of an issued forecast. The naive kinds follow the value.
+_LOWER = 0
+_UPPER = 1
+_VALUE = 2
+_CONTENDERS = 1 + len(NAIVE_NAMES)
+
+
+class BandCalibrator:
+    """For one model. Call `settle` and then `issue` for each hour, in order. Hours may be skipped."""
+
+    def __init__(self) -> None:
+        self._log_stretch = np.zeros((HORIZON_HOURS, VARIABLE_COUNT))
+        # Fading sums (contender, variable) of the squared errors of the model and each naive kind; then their count.
+        self._scores = np.zeros((_CONTENDERS + 1, VARIABLE_COUNT))
+        # The last day's forecasts (slot, part, lead, variable), each in the slot of its hour of the day.
+        self._issued = np.full((HORIZON_HOURS, _VALUE + _CONTENDERS, HORIZON_HOURS, VARIABLE_COUNT), np.nan, np.float32)
+        self._issued_hours = np.full(HORIZON_HOURS, _NONE, np.int64)
+
+    @property
+    def last_hour(self) -> int:
+        return int(self._issued_hours.max())
+
+    def settle(self, hour: int, observed: Array) -> None:
+        """Score each forecast of this hour against what was `observed` (variable,)."""
+        origins = hour - 1 - _LEADS
+        slots = origins % HORIZON_HOURS
+        due = self._issued[slots, :, _LEADS]  # (lead, part, variable)
+        scored = (self._issued_hours[slots] == origins)[:, None] & ~np.isnan(due[:, _VALUE] + observed)
+        missed = (observed < due[:, _LOWER]) | (observed > due[:, _UPPER])
+        self._log_stretch += np.where(scored, _LOG_STEP * (missed - (1 - COVERAGE)), 0)
+        np.minimum(self._log_stretch, _MAX_LOG_STRETCH, out=self._log_stretch)
+        np.maximum(self._log_stretch, _MIN_LOG_STRETCH, out=self._log_stretch)
+        self._scores *= _FADING
+        self._scores[:-1] += ((due[:, _VALUE:] - observed) ** 2).sum(axis=0, where=scored[:, None])
+        self._scores[-1] += scored.sum(axis=0)
+
+    def issue(self, hour: int, prediction: Prediction, naive: Array | float = np.nan) -> Prediction:
+        """The prediction with its band adapted. Only `skill` needs the `naive` forecasts (kind, lead, variable)."""
+        stretch = np.exp(self._log_stretch)
+        adapted = Prediction(prediction.value, prediction.below * stretch, prediction.above * stretch)
+        issued = self._issued[hour % HORIZON_HOURS]
+        issued[_LOWER], issued[_UPPER] = adapted.band()
+        issued[_VALUE] = adapted.value
+        issued[_VALUE + 1 :] = naive
+        self._issued_hours[hour % HORIZON_HOURS] = hour
+        return adapted
+
+    def forget_hours(self) -> None:
+        self._issued_hours[:] = _NONE
+
+    def skill(self) -> dict[str, float]:
+        """Recent RMSE over that of the best naive forecast. Above 1, the model is doing harm."""
+        model = self._scores[0]
+        naive = self._scores[1:-1].min(axis=0)
+        count = self._scores[-1]
+        scored = np.flatnonzero((count >= _MIN_SCORED) & (naive > 0))
+        return {FORECAST_VARIABLES[i]: round(float(np.sqrt(model[i] / naive[i])), 2) for i in scored}
+
+    def parts(self) -> dict[str, Array]:
+        """The whole state as views, in pieces so that an hour rewrites few of them."""
+        slots = {f"issued{slot}": forecast for slot, forecast in enumerate(self._issued)}
+        return {"stretch": self._log_stretch, "scores": self._scores, "hours": self._issued_hours} | slots
+
+
+class Calibrators:
+    """One for each recent model. One model's errors say nothing of another's, and an hour's fallback erases nothing."""
+
+    def __init__(self, models: Sequence[str] = ()) -> None:
+        self.models = list(models)
+        self.calibrators = [BandCalibrator() for _ in models]
+
+    def of(self, model: str) -> BandCalibrator:
+        """A new model takes the place of the one that has gone longest unused."""
+        if model not in self.models and len(self.models) < _MAX_MODELS:
+            self.models.append(model)
+            self.calibrators.append(BandCalibrator())
+        elif model not in self.models:
+            place = int(np.argmin([calibrator.last_hour for calibrator in self.calibrators]))
+            self.models[place] = model
+            self.calibrators[place] = BandCalibrator()
+        return self.calibrators[self.models.index(model)]
+
+    def settle(self, hour: int, observed: Array) -> None:
+        for calibrator in self.calibrators:
+            if hour - calibrator.last_hour <= HORIZON_HOURS:
+                calibrator.settle(hour, observed)
+
+    def forget_hours(self) -> None:
+        """The labels of past hours no longer mean what they did."""
+        for calibrator in self.calibrators:
+            calibrator.forget_hours()

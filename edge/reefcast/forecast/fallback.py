@@ -1,0 +1,28 @@
+"""Who answers: the site model, else the general one, else the naive forecast."""
+
+from pathlib import Path
+
+from reefcast.core.arrays import Array
+from reefcast.forecast.astronomy import Position
+from reefcast.forecast.installed import GENERAL, site_bundle
+from reefcast.forecast.naive import NAIVE_SCENARIOS, naive_prediction
+from reefcast.forecast.prediction import ModelResult
+from reefcast.forecast.worker import ModelError, Worker
+
+
+def forecast_with_fallback(
+    worker: Worker, state_folder: Path, window: Array, hour: int | None, position: Position | None
+) -> ModelResult:
+    """`window` is (hour, variable), and `hour` is None if the clock is not trusted."""
+    bundles = {"general": GENERAL}
+    if site_bundle(state_folder).exists():
+        bundles = {"site": site_bundle(state_folder)} | bundles
+    failures = []
+    for name, path in bundles.items():
+        try:
+            result = worker.ask(path, window, hour, position)
+        except ModelError as error:
+            failures.append(f"the {name} model failed: {error}")
+        else:
+            return result._replace(warnings=(*failures, *result.warnings))
+    return ModelResult("naive", naive_prediction(window), NAIVE_SCENARIOS, tuple(failures))

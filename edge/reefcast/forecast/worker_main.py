@@ -1,0 +1,67 @@
+"""The worker process: a JSON request on each line of standard input, a reply on each of standard output."""
+
+import signal
+import sys
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT, present
+from reefcast.errors import UserError
+from reefcast.forecast.bundle import Manifest
+from reefcast.forecast.model import Model
+from reefcast.forecast.worker import Reply, Request
+
+
+def unlike_training(manifest: Manifest, window: Array) -> list[str]:
+    """A warning for each way in which a window (hour, variable) differs from what a site model was fitted to."""
+    if not manifest.fitted_to_site or not present(window):
+        return []
+    warnings = []
+    for name, values in zip(FORECAST_VARIABLES, window.T):
+        trained = manifest.variables.get(name)
+        values = values[~np.isnan(values)]
+        if trained and not values.size:
+            warnings.append(f"{name} was in the training data but is missing here")
+        elif values.size and not trained:
+            warnings.append(f"{name} is measured here but was not in the training data")
+        elif trained and not trained.low <= (typical := values.mean()) <= trained.high:
+            warnings.append(
+                f"{name} is about {typical:.3g} {trained.unit} here, but was {trained.low:.3g} to {trained.high:.3g} "
+                "in training; check the unit, the datum and the site"
+            )
+    return warnings
+
+
+@lru_cache(maxsize=2)
+def _load(path: Path, _version: tuple[int, int]) -> Model:
+    model = Model(path)
+    model.self_test()
+    return model
+
+
+def answer(request: Request) -> Reply:
+    path = Path(request.path)
+    window = np.frombuffer(request.window, np.float32).reshape(1, HISTORY_HOURS, VARIABLE_COUNT)
+    model = _load(path, (path.stat().st_ino, path.stat().st_mtime_ns))
+    prediction = model.predict(window, np.array([request.hour], float), request.position)
+    if np.isinf(prediction).any():
+        raise UserError("its forecast is not finite")
+    arrays = np.concatenate([*prediction, model.error_scenarios], dtype=np.float32).tobytes()
+    return Reply(None, model.manifest.label, unlike_training(model.manifest, window[0]), arrays)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the daemon decides when this ends
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # and if it is killed, there is nobody to tell
+    for line in sys.stdin.buffer:
+        try:
+            reply = answer(msgspec.json.decode(line, type=Request))
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            reply = Reply(error=str(error)[:500])
+        sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
+        sys.stdout.flush()

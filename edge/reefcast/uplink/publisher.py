@@ -1,0 +1,158 @@
+"""The thread that empties the outbox. A message leaves the disk only once the broker is known to have taken it."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from reefcast.broker import BrokerError
+from reefcast.messages import topic
+from reefcast.mqtt_settings import Mqtt
+from reefcast.store.store import Outgoing, Store
+from reefcast.uplink.echo import Echo, Proof, no_echo_advice
+from reefcast.uplink.link import Answer, Link, client_id_of
+
+log = logging.getLogger(__name__)
+_BATCH_SIZE = 15  # of the backlog, between two looks for a newer message
+_REFUSAL_REST_S = 600
+_FIRST_RETRY_S = 0.5
+_LONGEST_RETRY_S = 120
+_STEADY_S = 3 * _LONGEST_RETRY_S  # two buoys with one name cut each other off sooner, and so keep backing off
+
+
+class MqttPublisher(threading.Thread):
+    def __init__(self, settings: Mqtt, buoy: str, store: Store) -> None:
+        super().__init__(name="uplink", daemon=True)  # a connection that hangs must not hold up the exit
+        self.error: str | None = None
+        self._settings = settings
+        self._buoy = buoy
+        self._store = store
+        self._stopping = threading.Event()
+        self._hurry = threading.Event()
+        self._wake_read, self._wake_write = socket.socketpair()
+        self._wake_write.setblocking(False)
+        self._saved_state = ""
+        self._resting_until_s: dict[str, float] = {}  # refused topics, so that they do not block the others
+        self._problems: dict[str, str] = {}  # by topic
+        self._suspects: set[str] = set()  # topics that may be what ends connections, and so go last
+
+    def wake(self, urgent: bool = False) -> None:
+        """An `urgent` message does not wait for the next retry."""
+        if urgent:
+            self._hurry.set()
+        with suppress(OSError):
+            self._wake_write.send(b".")
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.wake(urgent=True)
+        self.join(2)
+
+    def run(self) -> None:
+        self._save_state("connecting")
+        retry_s = _FIRST_RETRY_S
+        while not self._stopping.is_set():
+            began_s = time.monotonic()
+            try:
+                self._session()
+            except (BrokerError, OSError, ValueError) as error:
+                self._report(str(error))
+            if time.monotonic() - began_s > _STEADY_S:
+                retry_s = _FIRST_RETRY_S
+            if not self._stopping.is_set():
+                self._hurry.wait(retry_s)
+            self._hurry.clear()
+            retry_s = min(1.5 * retry_s, _LONGEST_RETRY_S)
+        self._wake_read.close()
+        self._wake_write.close()
+
+    def _session(self) -> None:
+        status = topic(self._buoy, "status")
+        self._resting_until_s = {name: s for name, s in self._resting_until_s.items() if name in self._suspects}
+        self._problems = {name: problem for name, problem in self._problems.items() if name in self._suspects}
+        with closing(Link(self._settings, client_id_of(self._buoy), status, self._wake_read)) as link:
+            list(link.publish([Outgoing("", status, b"online")], self._stopping.is_set))
+            try:
+                self._deliver(link)
+            finally:
+                self._blame([message for message in link.in_flight.values() if message.id])
+
+    def _deliver(self, link: Link) -> None:
+        echo = None
+        if self._settings.protocol == "3.1.1":
+            echo = Echo(link, self._buoy, self._store.state("echo_proofs", dict[str, Proof]) or {})
+        while not self._stopping.is_set():
+            batch = self._next_batch()
+            if batch and echo:
+                self._send_and_listen(link, echo, batch)
+            elif batch:
+                self._send(link, batch)
+            self._report(next(iter(self._problems.values()), None))
+            if not batch:
+                link.wait()
+
+    def _next_batch(self) -> list[Outgoing]:
+        resting = {name for name, until_s in self._resting_until_s.items() if until_s > time.monotonic()}
+        batch = self._store.waiting(_BATCH_SIZE, resting | self._suspects)
+        if not batch and self._suspects:
+            return self._store.waiting(1, resting)[:1]
+        return batch
+
+    def _blame(self, unanswered: list[Outgoing]) -> None:
+        """Some brokers hang up on a message over a limit that they never state. It must not hold back the others."""
+        largest = max(unanswered, key=lambda message: len(message.payload), default=None)
+        if largest is None or largest.topic == topic(self._buoy, "alert"):
+            return
+        if largest.topic in self._suspects:  # it was sent alone this time
+            self._resting_until_s[largest.topic] = time.monotonic() + _REFUSAL_REST_S
+            self._problems[largest.topic] = (
+                f"the broker hangs up on {largest.topic}, of {len(largest.payload)} bytes; raise its size limit"
+            )
+        self._suspects.add(largest.topic)
+
+    def _publish(self, link: Link, batch: list[Outgoing]) -> Iterator[Answer]:
+        for answer in link.publish(batch, self._stopping.is_set):
+            self._suspects.discard(answer.message.topic)
+            yield answer
+
+    def _send(self, link: Link, batch: list[Outgoing]) -> None:
+        taken = []
+        try:
+            for message, refusal in self._publish(link, batch):
+                if refusal:
+                    self._resting_until_s[message.topic] = time.monotonic() + _REFUSAL_REST_S
+                    problem = f"the broker refused {message.topic} ({refusal}); check its access rules and limits"
+                    self._problems[message.topic] = problem
+                else:
+                    taken.append(message.id)
+                    self._problems.pop(message.topic, None)
+        finally:
+            if taken:
+                self._store.delivered(taken)
+
+    def _send_and_listen(self, link: Link, echo: Echo, batch: list[Outgoing]) -> None:
+        """What is acknowledged but not proven is neither deleted nor sent again, until its topic is proven."""
+        acknowledged = [answer.message for answer in self._publish(link, echo.prepare(batch))]
+        if self._stopping.is_set():
+            return
+        taken, retry_bytes = echo.judge(acknowledged)
+        unproven = [message for message in acknowledged if message not in taken]
+        self._store.settle_unproven(taken, unproven, retry_bytes, {"echo_proofs": echo.proofs})
+        for message in taken:
+            self._problems.pop(message.topic, None)
+        for message in unproven:
+            self._problems[message.topic] = no_echo_advice(self._buoy, message.topic)
+
+    def _report(self, error: str | None) -> None:
+        if error != self.error:
+            log.log(logging.WARNING if error else logging.INFO, error or "delivering to the broker again")
+        self.error = error
+        self._save_state(error or "connected")
+
+    def _save_state(self, state: str) -> None:
+        """For `reefcast status`."""
+        if state != self._saved_state and not self._stopping.is_set():
+            self._store.commit(state={"uplink": state})
+            self._saved_state = state

@@ -1,0 +1,94 @@
+"""`reefcast hindcast`: what the buoy would have said each hour, by the buoy's own code."""
+
+import csv
+from argparse import Namespace
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from reefcast.alerts.rules import rules_from
+from reefcast.core.arrays import Array
+from reefcast.core.series import HORIZON_HOURS
+from reefcast.core.times import iso
+from reefcast.core.variables import FORECAST_VARIABLES
+from reefcast.durable import check_destination, replacing
+from reefcast.errors import UserError
+from reefcast.forecast.features import MIN_HISTORY_HOURS
+from reefcast.forecast.installed import locate
+from reefcast.forecast.model import Model
+from reefcast.forecast.prediction import DECIMALS, Prediction
+from reefcast.plain_csv import hour_labels
+from reefcast_trainer.commands.reading import read_files
+from reefcast_trainer.evaluate.replay import Forecaster, Raising, Replay, ReplayWithAlerts
+from reefcast_trainer.windows import Windows, windows_of
+
+_HEADER = b"issued_at,valid_at,variable,value,lower,upper\n"
+
+
+def _rows(issued: Array, prediction: Prediction) -> pa.Table:
+    window, lead, variable = where = np.nonzero(~np.isnan(prediction.value))
+    hours, numbers = np.unique(issued[:, None] + np.arange(HORIZON_HOURS + 1), return_inverse=True)
+    labels = pa.array(hour_labels(hours))
+    columns = [
+        labels.take(numbers[window, 0]),
+        labels.take(numbers[window, lead + 1]),
+        pa.array(FORECAST_VARIABLES).take(variable),
+    ]
+    columns += [values[where].round(DECIMALS) for values in (prediction.value, *prediction.band())]
+    return pa.table(columns, names=_HEADER.decode().strip().split(","))
+
+
+def _write_forecasts(path: Path, batches: Iterable[tuple[Windows, Prediction]]) -> int:
+    """Returns how many there were."""
+    count = 0
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    with replacing(path) as draft, draft.open("wb") as file, ThreadPoolExecutor(1) as writer:
+
+        def write(issued: Array, prediction: Prediction) -> None:
+            pyarrow.csv.write_csv(_rows(issued, prediction), file, options)
+
+        file.write(_HEADER)
+        writes = []
+        for batch, prediction in batches:
+            writes.append(writer.submit(write, batch.issued(), prediction))  # while the next batch is forecast
+            count += int((~np.isnan(prediction.value)).any(axis=(1, 2)).sum())
+        for written in writes:
+            written.result()
+        if not count:
+            raise UserError(f"nothing to forecast: a variable needs {MIN_HISTORY_HOURS} hourly values within 48 hours")
+    return count
+
+
+def _write_alerts(path: Path, raisings: Iterable[Raising]) -> None:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["since", "until", "name", "basis", "severity", "message"])
+        for alert, until_s in raisings:
+            until = "" if until_s is None else iso(until_s)
+            writer.writerow(
+                [iso(alert.since.timestamp()), until, alert.name, alert.basis, alert.severity, alert.message]
+            )
+
+
+def main(arguments: Namespace) -> None:
+    bundle = locate(arguments.model)
+    check_destination(arguments.out, bundle)
+    if arguments.alerts:
+        check_destination(arguments.alerts, bundle, *arguments.files)
+        if arguments.alerts.resolve() == arguments.out.resolve():
+            raise UserError("--alerts and --out name the same file; give each its own")
+    model = Model(bundle)
+    model.self_test()
+    record = read_files(arguments).cleaned()
+    replay = ReplayWithAlerts(record, rules_from(presets=[], own=[], off=[])) if arguments.alerts else Replay()
+    windows = windows_of(record.hourly, arguments.position)
+    count = _write_forecasts(arguments.out, replay.forecasts(Forecaster.of(model), windows))
+    print(f"Wrote {count} forecasts by {model.manifest.label} to {arguments.out}")
+    if isinstance(replay, ReplayWithAlerts):
+        raisings = replay.finish()
+        _write_alerts(arguments.alerts, raisings)
+        print(f"Wrote {len(raisings)} alerts to {arguments.alerts}")

@@ -1,0 +1,26 @@
+"""`reefcast clean`, and the options that every file-reading command shares with it."""
+
+from argparse import Namespace
+
+from reefcast.durable import check_destination
+from reefcast.plain_csv import write_plain_csv
+from reefcast.quality.hourly import resample
+from reefcast_trainer.files.columns import parse_column_options
+from reefcast_trainer.files.readings import ReadOptions
+from reefcast_trainer.files.record import Record, read_record
+from reefcast_trainer.files.zones import parse_zone
+
+
+def read_options(arguments: Namespace) -> ReadOptions:
+    zone = parse_zone(arguments.tz) if arguments.tz else None
+    return ReadOptions(zone, parse_column_options(arguments.column), arguments.date_order, tuple(arguments.station))
+
+
+def read_files(arguments: Namespace) -> Record:
+    if "out" in arguments:
+        check_destination(arguments.out, *arguments.files)
+    return read_record(arguments.files, read_options(arguments), print)
+
+
+def main(arguments: Namespace) -> None:
+    write_plain_csv(arguments.out, resample(read_files(arguments).readings))

@@ -1,0 +1,112 @@
+"""A record through the buoy's `Pipeline`. The model forecasts many windows at a time, which changes no result."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from reefcast.alerts.rules import Rule
+from reefcast.core.alert import Alert
+from reefcast.core.arrays import Array
+from reefcast.core.reading import Reading, Stamp
+from reefcast.core.series import Window, usual_period_s
+from reefcast.core.times import HOUR_S
+from reefcast.daemon.schedule import nearest_readings_are_in
+from reefcast.forecast.bands import Calibrators
+from reefcast.forecast.model import Model
+from reefcast.forecast.prediction import ModelResult, Prediction
+from reefcast.pipeline import IssuedForecast, Pipeline, PipelineState
+from reefcast.quality.assess import values_in
+from reefcast.quality.layout import Layout
+from reefcast_trainer.files.record import CleanRecord
+from reefcast_trainer.progress import track
+from reefcast_trainer.windows import Windows
+
+_MODEL = "replayed"
+
+
+class Forecaster(NamedTuple):
+    predict: Callable[[Windows], Prediction]
+    error_scenarios: Array  # (scenario, lead, variable)
+
+    @classmethod
+    def of(cls, model: Model) -> "Forecaster":
+        def predict(windows: Windows) -> Prediction:
+            return model.predict(windows.past(), windows.issued(), windows.position)
+
+        return cls(predict, model.error_scenarios)
+
+
+class Raising(NamedTuple):
+    alert: Alert  # as it last stood
+    until_s: float | None  # None if it still stands
+
+
+def _stamp(utc_s: float) -> Stamp:
+    return Stamp(boot="", monotonic_s=utc_s, utc_s=utc_s, trusted=True)
+
+
+class Replay:
+    """Of the hourly step alone, which is all that forecasts need."""
+
+    def __init__(self) -> None:
+        self._pipeline = Pipeline(Layout({}), [], HOUR_S, PipelineState(), Calibrators())
+
+    def forecasts(self, forecaster: Forecaster, windows: Windows) -> Iterator[tuple[Windows, Prediction]]:
+        """Batches of windows, each with its forecasts (window, lead, variable) as the buoy would issue them."""
+        for batch in track(windows.batches(), "Forecasting"):
+            prediction = forecaster.predict(batch)
+            for index, (hour, values) in enumerate(zip(batch.issued().tolist(), batch.past())):
+                result = ModelResult(_MODEL, prediction.one(index), forecaster.error_scenarios)
+                if issued := self._close_hour(Window(hour, values), result):
+                    prediction.below[index] = issued.prediction.below
+                    prediction.above[index] = issued.prediction.above
+            yield batch, prediction
+
+    def _close_hour(self, window: Window, result: ModelResult) -> IssuedForecast | None:
+        return self._pipeline.close_hour(window, result, _stamp(window.hour * HOUR_S))
+
+
+class ReplayWithAlerts(Replay):
+    """Of each reading as well."""
+
+    def __init__(self, record: CleanRecord, rules: Sequence[Rule]) -> None:
+        self._times_s = deque(record.readings.times_s.tolist())  # of the readings still to come
+        self._values = values_in(record.readings, record.layout)
+        self._now_s = -math.inf
+        self._standing: dict[str, Alert] = {}
+        self._ended: list[Raising] = []
+        period_s = usual_period_s(record.readings.times_s)
+        self._pipeline = Pipeline(record.layout, rules, period_s, PipelineState(), Calibrators())
+
+    def finish(self) -> list[Raising]:
+        """Takes the readings after the last hour. Returns every alert, in the order of raising."""
+        while self._times_s:
+            self._take_reading()
+        raisings = self._ended + [Raising(alert, None) for alert in self._standing.values()]
+        return sorted(raisings, key=lambda raising: (raising.alert.since, raising.alert.name))
+
+    def _close_hour(self, window: Window, result: ModelResult) -> IssuedForecast | None:
+        while self._times_s and self._next_reading_comes_first(window.hour):
+            self._take_reading()
+        self._now_s = max(self._now_s, window.hour * HOUR_S)
+        issued = self._pipeline.close_hour(window, result, _stamp(self._now_s))
+        self._note_endings()
+        return issued
+
+    def _next_reading_comes_first(self, hour: int) -> bool:
+        next_s = self._times_s[0]
+        return next_s <= hour * HOUR_S or not nearest_readings_are_in(hour, next_s, self._pipeline.last_good_times_s())
+
+    def _take_reading(self) -> None:
+        self._now_s = self._times_s.popleft()
+        (instrument,) = self._pipeline.layout.instruments
+        self._pipeline.take_reading(Reading("", _stamp(self._now_s), instrument, next(self._values)))
+        alerts = self._pipeline.state.alerts
+        alerts.raise_suspected(list(alerts.suspected))  # a record has no second sample that could refute one
+        self._note_endings()
+
+    def _note_endings(self) -> None:
+        active = self._pipeline.state.alerts.active
+        self._ended += [Raising(alert, self._now_s) for name, alert in self._standing.items() if name not in active]
+        self._standing = dict(active)
