@@ -15,10 +15,12 @@ def _mean(values: Array, axis: Axes) -> Array:
 
 
 def rmse(errors: Array, axis: Axes = None) -> Array:
+    """Root mean square, in the unit of the errors. NaN is left out."""
     return np.asarray(np.sqrt(_mean(errors**2, axis)))
 
 
 def mae(errors: Array, axis: Axes = None) -> Array:
+    """Mean absolute error, in the unit of the errors. NaN is left out."""
     return _mean(np.abs(errors), axis)
 
 

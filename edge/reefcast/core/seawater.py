@@ -29,11 +29,13 @@ def oxygen_solubility_mgl(temperature: Array | float, salinity: Array | float) -
 
 
 def mgl_from_percent(percent: Array, temperature: Array, salinity: Array) -> Array:
+    """Oxygen in mg/L, from per cent of saturation, °C and PSU."""
     mgl: Array = percent / 100 * oxygen_solubility_mgl(temperature, salinity)
     return mgl
 
 
 def percent_from_mgl(mgl: Array, temperature: Array, salinity: Array) -> Array:
+    """Per cent of saturation, from oxygen in mg/L, °C and PSU."""
     percent: Array = 100 * mgl / oxygen_solubility_mgl(temperature, salinity)
     return percent
 

@@ -27,6 +27,7 @@ class ReadingSeries:
         return self.values[name] if name in self.values else np.full(len(self.times_s), np.nan)
 
     def reasons_in(self, name: str) -> Array:
+        """The channel's `Reason` bits; all zero if none are known."""
         return self.reasons[name] if name in self.reasons else np.zeros(len(self.times_s), np.int64)
 
     def without(self, name: str, reasons: int) -> Array:
@@ -43,6 +44,7 @@ class HourlySeries(NamedTuple):
     values: Array  # (hour, variable)
 
     def part(self, which: Array | slice) -> "HourlySeries":
+        """The hours that a mask, indices or a slice choose."""
         return HourlySeries(self.hours[which], self.values[which])
 
 

@@ -48,7 +48,8 @@ class Buoy:
         self._publisher = publisher
         self._instrument_errors = instrument_errors
         self._in_service = False
-        self._state = state = saved_state.load_state(store)
+        state = saved_state.load_state(store)
+        self._state = state
         if state.board_serial not in ("", host.board_serial()):  # a copy of another buoy's card
             state.alerts.series = new_id()
         state.board_serial = host.board_serial()
@@ -150,9 +151,11 @@ class Buoy:
         return hour <= (self._state.closed_hour or 0)
 
     def window(self, hour: int) -> tuple[Window, Array]:
+        """The window that ends at `hour`, and its flags (hour, variable)."""
         return self._pipeline.recent.window(hour)
 
     def close_hour(self, window: Window, flags: Array, result: ModelResult | None) -> None:
+        """`flags` are the window's (hour, variable). `result` is None if there was nothing to forecast from."""
         now = self.now()
         state = self._state
         state.closed_hour = window.hour

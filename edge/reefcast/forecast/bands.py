@@ -102,6 +102,7 @@ class Calibrators:
         return self.calibrators[self.models.index(model)]
 
     def settle(self, hour: int, observed: Array) -> None:
+        """Score the forecasts of every model that has one for this hour. `observed` is (variable,)."""
         for calibrator in self.calibrators:
             if hour - calibrator.last_hour <= HORIZON_HOURS:
                 calibrator.settle(hour, observed)

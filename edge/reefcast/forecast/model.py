@@ -28,7 +28,8 @@ class Model:
     """Callers' arrays have the `variable` axis of this release, whatever the bundle's own is."""
 
     def __init__(self, path: Path) -> None:
-        self._bundle = bundle = parts.Bundle(path)
+        bundle = parts.Bundle(path)
+        self._bundle = bundle
         self.manifest = bundle.manifest
         self._inputs = bundle.manifest.inputs
         self._has_our_axis = self._inputs.variables == FORECAST_VARIABLES

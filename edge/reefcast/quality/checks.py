@@ -39,7 +39,8 @@ def check(series: ReadingSeries, settled: int = 0) -> dict[str, Array]:
         low, high = VARIABLES[name].possible
         reasons[name][(values < low) | (values > high)] |= Reason.GROSS_RANGE
         # Air is left out too, so that the first wet reading is compared with the last.
-        compared[name] = rows = ~np.isnan(found.without(name, _NOT_WATER))
+        rows = ~np.isnan(found.without(name, _NOT_WATER))
+        compared[name] = rows
         if rows.any():
             reasons[name][rows] |= _check_in_time(series.times_s[rows], values[rows], reasons[name][rows], CHECKS[name])
     frozen = _frozen(found, compared)

@@ -28,7 +28,8 @@ def extents(series: Array, first: Array, last: Array) -> Array:
     """
     found = np.zeros(len(first))
     lengths = last - first + 1
-    highs = lows = series  # over the block that starts at each element
+    highs = series
+    lows = series  # over the block that starts at each element
     block = 1
     while block <= lengths.max(initial=0):
         fitting = (lengths >= block) & (lengths < 2 * block)

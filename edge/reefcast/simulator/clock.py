@@ -12,7 +12,8 @@ class FastClock(Clock):
 
     def __init__(self, start_s: float, boot: str = "simulated") -> None:
         self.boot = boot
-        self.booted_s = self.true_s = float(start_s)
+        self.booted_s = float(start_s)
+        self.true_s = float(start_s)
         self.error_s = 0.0  # of the wall clock
         self.has_network_time = True
         self.real_s_per_hour = 0.0

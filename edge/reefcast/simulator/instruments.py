@@ -85,7 +85,8 @@ class Sdi12Sensor(Virtual):
 
 
 class _Exo(Virtual):
-    wipes = samples = 0
+    wipes = 0
+    samples = 0
 
     def parameters(self) -> dict[int, float]:
         water = self.read_values()

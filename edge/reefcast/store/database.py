@@ -151,7 +151,8 @@ class Database:
         if self.memory_fallback is None:
             self.error = f"cannot use {self._path} ({error}); readings are held in memory. Free some disk space"
             log.error(self.error)
-            self.memory_fallback = memory_fallback = schema.open_in_memory()
+            memory_fallback = schema.open_in_memory()
+            self.memory_fallback = memory_fallback
             self.read_disk(lambda disk: self._fill_memory_fallback(disk, memory_fallback))
             memory_fallback.commit()
         return self.memory_fallback

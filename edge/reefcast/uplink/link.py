@@ -46,7 +46,8 @@ class Link:
         self._welcome = welcome
 
     def _connect(self, client_id: str, will_topic: str) -> Welcome:
-        self.client = client = new_client(self._settings, client_id)
+        client = new_client(self._settings, client_id)
+        self.client = client
         client.will_set(will_topic, "offline", qos=1, retain=self.retains)
         client.on_publish = lambda _client, _data, mid, reason, _properties: self._reasons.update({mid: reason})
         try:

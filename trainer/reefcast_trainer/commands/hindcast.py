@@ -30,7 +30,8 @@ _HEADER = b"issued_at,valid_at,variable,value,lower,upper\n"
 
 
 def _rows(issued: Array, prediction: Prediction) -> pa.Table:
-    window, lead, variable = where = np.nonzero(~np.isnan(prediction.value))
+    where = np.nonzero(~np.isnan(prediction.value))
+    window, lead, variable = where
     hours, numbers = np.unique(issued[:, None] + np.arange(HORIZON_HOURS + 1), return_inverse=True)
     labels = pa.array(hour_labels(hours))
     columns = [

@@ -55,6 +55,7 @@ void forest_predict(const float* rows, int count, const float* restrict table, f
 
 
 def leaf_table(forest: OptimizedForest) -> Array:
+    """(leaf, output): every tree's leaves in turn."""
     return np.concatenate([tree.leaves / np.float32(forest.trees) for tree in forest.trees_])
 
 

@@ -30,6 +30,7 @@ def threshold_rows(forest: OptimizedForest, rows: Array, count: int = 100) -> Ar
 
 
 def verify_forest(forest: OptimizedForest, library: bytes, table: Array, rows: Array) -> float:
+    """Returns the largest difference, on `rows` (row, column) and on copies of them moved onto thresholds."""
     rows = threshold_rows(forest, rows)
     expected = forest.leaf_means(rows)
     return require_close(
@@ -38,6 +39,7 @@ def verify_forest(forest: OptimizedForest, library: bytes, table: Array, rows: A
 
 
 def require_close(part: str, compiled: Array, fitted: Array, tolerance: float) -> float:
+    """Returns the largest difference, and refuses one over the tolerance."""
     difference = float(np.nan_to_num(np.abs(compiled - fitted)).max())
     if difference > tolerance or (np.isnan(compiled) != np.isnan(fitted)).any():
         raise UserError(

@@ -45,6 +45,7 @@ def add_diagnostics(page: Page, results: Results, model: str, heading: str) -> N
 
 
 def add_importances(page: Page, shares: Array, variables: list[str], forest: str) -> None:
+    """`shares` is (hour, variable), oldest hour first."""
     page.section("What the forest looks at")
     page.figure(figures.importances(shares, variables), f"Impurity importance in {forest}, by variable and by lag.")
 

@@ -43,6 +43,7 @@ class Results:
         )
 
     def errors(self, measure: str, axis: tuple[int, ...]) -> dict[str, Array]:
+        """By model: one of `MEASURES`, over these axes of (window, lead, variable)."""
         return {model: MEASURES[measure](values - self.actual, axis) for model, values in self.forecasts.items()}
 
     def by_variable(self, measure: str) -> pd.DataFrame:

@@ -35,6 +35,7 @@ class Cells(NamedTuple):
     codes: Array
 
     def numbers(self) -> Array:
+        """(row,): NaN where a cell is not a number."""
         texts = self.texts.str.normalize("NFKC").str.replace("−", "-").str.replace(r"[\s'%]", "", regex=True)
         texts = texts.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)  # an accountant's negatives
         last_mark_is_comma = texts.str.contains(r",\d*(?:[eE][-+]?\d+)?$")

@@ -49,6 +49,7 @@ def zone_named_in(label: str) -> tuple[tzinfo, bool] | None:
 
 
 def to_utc(local_s: Array, zone: tzinfo, always_standard: bool) -> Array:
+    """Seconds since 1970 (row,), from the local clock to UTC."""
     if fixed := isinstance(zone, timezone) and zone.utcoffset(None):
         return local_s - fixed.total_seconds()
     if isinstance(zone, timezone):

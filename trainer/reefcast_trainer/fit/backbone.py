@@ -96,6 +96,7 @@ class Backbone(nn.Module):
             ]
 
     def solve(self, moments: Array) -> None:
+        """Set the coefficients, from what `moments` returned and the chosen penalties."""
         coefficients = np.zeros((_INPUTS, HORIZON_HOURS, VARIABLE_COUNT))
         for variable, penalty in self._penalties.items():
             coefficients[..., variable] = _ridge(moments[variable], penalty)

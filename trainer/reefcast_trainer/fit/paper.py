@@ -40,6 +40,7 @@ class Scaler(NamedTuple):
         return cls(variables, np.nanmean(values, axis=0), np.where(scale > 0, scale, 1))
 
     def apply(self, values: Array) -> Array:
+        """From own units (..., variable) to standard deviations, of its own variables alone."""
         standardized: Array = (values[..., self.variables] - self.mean) / self.scale
         return standardized
 

@@ -31,6 +31,7 @@ def column_groups(column_variables: Array, groups: list[list[str]]) -> Array:
 
 
 def forest_from(settings: ForestSettings, column_variables: Array, per_lead: bool, seed: int) -> OptimizedForest:
+    """Unfitted. `column_variables` (column,) has the slot of each column's variable."""
     fixed: dict[str, Any] = {"groups": column_groups(column_variables, settings.groups), "smoothing": 0.0}
     return OptimizedForest(**msgspec.structs.asdict(settings) | fixed, per_lead=per_lead, random_state=seed)
 
@@ -61,6 +62,7 @@ def choose_settings(
 def fit_forest(
     recipe: Recipe, column_variables: Array, train: Examples, validation: Examples, seed: int
 ) -> tuple[OptimizedForest, ForestSettings]:
+    """The fitted forest, and the settings that were chosen for it."""
     settings = choose_settings(recipe, column_variables, train, validation, seed)
     forest = forest_from(settings, column_variables, recipe.kind == "paper", seed).fit(*train)
     choose_smoothing(forest, settings.smoothing, validation)

@@ -52,6 +52,7 @@ class OptimizedForest(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     random_state: int = 0
 
     def fit(self, rows: Array, targets: Array) -> Self:
+        """`rows` is (row, column), and `targets` (row, lead, variable)."""
         rows = np.asarray(rows, np.float32)
         self.n_features_in_ = rows.shape[1]
         self.shape_ = targets.shape[1:]
@@ -109,12 +110,14 @@ class OptimizedForest(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self.basis_ @ smooth, self.mean_ @ smooth
 
     def predict(self, rows: Array) -> Array:
+        """From (row, column) to (row, lead, variable)."""
         matrix, offset = self.readout()
         predicted: Array = (self.leaf_means(rows) @ matrix + offset).reshape(-1, *self.shape_)
         return predicted
 
     @property
     def feature_importances_(self) -> Array:
+        """(column,): each one's share of the fall in impurity."""
         total = sum(
             np.bincount(tree.columns, tree.nodes.compute_feature_importances(), self.n_features_in_)
             for tree in self.trees_
