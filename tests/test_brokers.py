@@ -118,19 +118,39 @@ def test_acknowledgements_that_came_before_a_drop_count(store):
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 @pytest.mark.parametrize("limit", ["max_packet_size 1000", "message_size_limit 1000"])
-def test_a_message_over_the_brokers_size_limit_is_kept_and_blocks_no_other(store, tmp_path, protocol, limit):
-    queue(store, "forecast", 1)
+@pytest.mark.parametrize("kind", ["alert", "observation"])
+def test_a_message_over_the_brokers_size_limit_is_kept_and_blocks_no_other(store, tmp_path, protocol, limit, kind):
+    queue(store, kind, 1)
     with (
         Mosquitto(tmp_path, f"allow_anonymous true\n{limit}") as broker,
         Subscriber(broker.port) as heard,
         delivering(store, broker.mqtt, protocol=protocol) as publisher,
     ):
         eventually(lambda: not store.backlog())  # so a small one on its topic has been taken
-        queue(store, "forecast", 10**2000)
+        queue(store, kind, 10**2000)
         queue(store, "observation", *range(30))
         publisher.wake()
         eventually(lambda: store.backlog() == 1 and "limit" in (publisher.error or ""), 30)
         eventually(lambda: set(heard.of("observation")) == set(range(30)))
+
+
+def test_a_network_that_keeps_dropping_is_not_taken_for_a_size_limit(store):
+    connections = []
+
+    def serve(connection):
+        connections.append(connection)
+        for kind, body in packets(connection):
+            if kind == CONNECT:
+                connection.sendall(b"\x20\x03\x00\x00\x00")
+                continue
+            packet_id, payload = id_and_payload(body)
+            if payload != b"online" and len(connections) <= 4:
+                return
+            connection.sendall(b"\x40\x02" + packet_id)
+
+    queue(store, "observation", *range(5))
+    with stand_in(serve) as mqtt, delivering(store, mqtt):
+        eventually(lambda: not store.backlog(), 30)
 
 
 def with_rules(folder, rules):

@@ -16,6 +16,7 @@ from reefcast_trainer.files.record import read_record
 
 HOURS = 72
 DRY_HOURS = (20.1, 24.1)
+GAP_HOURS = (55.1, 60.1)
 FALL_HOURS = (40, 41, 44, 45)  # from normal to zero, and back
 
 
@@ -27,7 +28,8 @@ def quarter_hourly_water():
     water = pd.DataFrame({name: np.interp(hours, hourly.index, hourly[name]) for name in names}, hours)
     water["do_percent"] *= np.interp(hours, FALL_HOURS, [1, 0, 0, 1])
     water.loc[slice(*DRY_HOURS), ["salinity", "tide", "do_percent"]] = 0.02, 0.01, 100.3
-    return water.round(2).set_index(pd.to_datetime(START + hours, unit="h", utc=True).rename("time"))
+    water = water.drop(water.loc[slice(*GAP_HOURS)].index)
+    return water.round(2).set_index(pd.to_datetime(START + water.index, unit="h", utc=True).rename("time"))
 
 
 def run_the_daemon(water, folder, broker):
@@ -52,7 +54,7 @@ def raisings_in(reports):
     """Each as its name, and the minutes at which it began and ended."""
     until = {}
     for report in sorted(reports, key=lambda report: report["sequence"]):
-        active = {(alert["name"], alert["since"][:16]) for alert in report["active"]}
+        active = {(alert["name"].replace(":sonde", ":record"), alert["since"][:16]) for alert in report["active"]}
         until |= {key: report["time"][:16] for key in until.keys() - active if not until[key]}
         until |= dict.fromkeys(active, "")
     return sorted((*key, end) for key, end in until.items())
@@ -74,7 +76,15 @@ def test_the_daemon_and_hindcast_give_the_same_hourly_values_forecasts_and_alert
         afloat = pd.DataFrame({name: each["value"] for name, each in forecast["history"].items()}, dtype=float)
         assert list(afloat) == list(ashore)
         np.testing.assert_array_equal(afloat, ashore.reindex(range(hour - 47, hour + 1)))
-    assert sorted(set(range(HOURS)) - set(ashore.index)) == [21, 22, 23]  # 24 has the reading of a quarter past
+    assert sorted(set(range(HOURS)) - set(ashore.index)) == [
+        21,
+        22,
+        23,
+        56,
+        57,
+        58,
+        59,
+    ]  # 24 and 60 have the reading of a quarter past
     assert ashore.do_mgl.loc[41:44].tolist() == [0] * 4
 
     expected = pd.read_csv(tmp_path / "forecasts.csv")
@@ -83,4 +93,10 @@ def test_the_daemon_and_hindcast_give_the_same_hourly_values_forecasts_and_alert
 
     alerts = pd.read_csv(tmp_path / "alerts.csv", keep_default_na=False)
     assert raisings_in(heard.of("alert")) == sorted(zip(alerts.name, alerts.since.str[:16], alerts.until.str[:16]))
-    assert sorted(set(alerts.name)) == ["hypoxia", "hypoxia:forecast", "low_oxygen", "low_oxygen:forecast"]
+    assert sorted(set(alerts.name)) == [
+        "hypoxia",
+        "hypoxia:forecast",
+        "low_oxygen",
+        "low_oxygen:forecast",
+        "silent:record",
+    ]

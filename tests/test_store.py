@@ -122,6 +122,25 @@ def test_a_rescue_that_has_no_room_is_made_once_there_is(tmp_path, monkeypatch):
     assert store.drops == {"damaged_databases": 1}
 
 
+def test_a_late_rescue_brings_back_no_old_health_and_retains_no_old_alert(tmp_path, monkeypatch):
+    def start(label):
+        store = Store(tmp_path, "b", 1 << 30)
+        store.commit(None, [Outgoing(f"{label} {kind}", f"b/{kind}", b"{}") for kind in ("alert", "health")])
+        store.database.close()
+
+    start("old")
+    path = tmp_path / "reefcast.db"
+    path.write_bytes(bytes(100) + path.read_bytes()[100:])
+    with monkeypatch.context() as full:
+        full.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        start("new")
+        start("newer")
+    store = Store(tmp_path, "b", 1 << 30)
+    waiting = {message.id: message.newest for message in store.waiting(9, [])}
+    assert waiting == {"newer alert": 1, "newer health": 1, "new alert": 0, "old alert": 0}
+    assert store.drops["lost_messages"] == 1  # the old health
+
+
 def test_readings_lost_with_a_damaged_log_are_counted_once(tmp_path):
     filled(tmp_path, 10)
     store = Store(tmp_path, "b", 1 << 30)

@@ -96,6 +96,7 @@ class Pipeline:
         return issued
 
     def heat_stress(self, now: Stamp) -> HeatStress | None:
+        """Of the last whole day; None off a reef, or without a trusted time."""
         if self._max_monthly_mean is None or not now.trusted:
             return None
         day = coral.last_whole_day(int(now.utc_s // HOUR_S))

@@ -8,6 +8,7 @@ LOW_OXYGEN_PERIOD_S = 15 * 60
 CONFIRMATION_PATIENCE_S = 120  # for a second sample, before an alert goes out unconfirmed
 _WIPE_DELAY_S = 300  # a reading is timed at its end, which after a wipe is up to this long after its slot
 _EARLY_S = 1.0  # a wait may end this early, and must not take the same slot twice
+_PAST_HALF_HOUR_S = 0.5  # an hour closes after half past, and not at it
 _LATE_S = 0.01  # so that rounding never puts a reading before its slot
 
 
@@ -22,7 +23,7 @@ def until_next_slot_s(utc_s: float, period_s: float) -> float:
 
 
 def until_half_hour_s(utc_s: float) -> float:
-    return HALF_HOUR_S - utc_s % HALF_HOUR_S + 0.5
+    return HALF_HOUR_S - utc_s % HALF_HOUR_S + _PAST_HALF_HOUR_S
 
 
 def nearest_readings_are_in(hour: int, next_sample_utc_s: float, last_good_utc_s: Iterable[float]) -> bool:

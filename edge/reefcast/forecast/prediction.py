@@ -24,6 +24,7 @@ class Prediction(NamedTuple):
     above: Array
 
     def band(self) -> Band:
+        """Its edges, in the shape and units of `value`."""
         return Band(np.maximum(self.value - self.below, FLOORS), self.value + self.above)
 
     def futures(self, error_scenarios: Array) -> Array:

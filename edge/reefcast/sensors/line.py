@@ -39,7 +39,7 @@ class LineDriver(Driver[Line]):
         # A stream may be joined mid-line, where 21.3 reads as 1.3. A pause shows that it was not.
         if not settings.poll and any(self.port.buffer for _ in self.port.arrivals(min(0.3, settings.timeout_s))):
             self.port.buffer[:0] = b"?"  # spoils that line, whatever is left of it
-        names = [slot.name for slot in settings.slots]
+        names = [slot.name for slot in settings.all_columns]
         last = b"nothing"
         for last in lines:
             if not last.startswith(b"?") and (values := parse_line(last, settings.separator, names)) is not None:

@@ -68,6 +68,7 @@ class Port:
             self._serial.reset_input_buffer()
 
     def send(self, data: bytes) -> None:
+        """Whatever had arrived is thrown away first, so that it cannot pass for the reply."""
         self.discard()
         self.transcript.append(("sent", data))
         with self._translated():
@@ -88,6 +89,7 @@ class Port:
                 yield
 
     def lines(self, timeout_s: float) -> Iterator[bytes]:
+        """Each as it arrives, without its ending, until the time is up."""
         for _ in self.arrivals(timeout_s):
             while line := take_line(self.buffer):
                 yield line

@@ -58,7 +58,7 @@ class Sdi12Driver(Driver[Sdi12]):
     def sample(self, request: Request) -> dict[str, Raw]:
         self._address = self.settings.address.encode()
         self._check_identity()
-        slots = self.settings.slots
+        slots = self.settings.all_columns
         values: list[float] = []
         for number, command in enumerate(self.settings.commands, 1):
             is_last = number == len(self.settings.commands)

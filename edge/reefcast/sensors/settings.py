@@ -99,21 +99,21 @@ class InstrumentSettings(Settings, frozen=True, kw_only=True, tag_field="driver"
         return str(self.__struct_config__.tag)
 
     @cached_property
-    def slots(self) -> list[Channel]:
+    def all_columns(self) -> list[Channel]:
         """Every column, with the short form spelt out; `channels` is those that are wanted."""
-        slots = []
+        spelt_out = []
         for column in self.columns:
             channel = Channel(name=column) if isinstance(column, str) else column
             name = "tide" if channel.name == "depth" and self.fixed_to_bed else channel.name
             usual = (self.sources or {}).get("depth" if name == "tide" else channel.measures)
-            slots.append(
+            spelt_out.append(
                 msgspec.structs.replace(channel, name=name, source=usual if channel.source is None else channel.source)
             )
-        return slots
+        return spelt_out
 
     @cached_property
     def channels(self) -> list[Channel]:
-        return [channel for channel in self.slots if channel.name != SKIP]
+        return [channel for channel in self.all_columns if channel.name != SKIP]
 
     @property
     def needs(self) -> tuple[str, ...]:

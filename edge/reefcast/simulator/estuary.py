@@ -34,7 +34,8 @@ def estuary(hours: Array, seed: int) -> Array:
     summer = np.cos(2 * np.pi * (hours / 24 - 208) / 365.2425)
     afternoon = np.cos(np.radians(15 * (hours - 16) + POSITION[1]))
     sunshine = 1 + 0.3 * np.tanh(weather(30))
-    freshets = fading(rng.exponential(25, count + _SPIN_UP - 1) * (rng.random(count + _SPIN_UP - 1) < 1 / 900), 70)
+    rain = rng.exponential(25, count + _SPIN_UP - 1)
+    freshets = fading(np.where(rng.random(len(rain)) < 1 / 900, rain, 0), 70)
     warmth = ((1 + summer) / 2) ** 3
 
     temperature = 17 + 11 * summer + 1.2 * weather(90) + 0.8 * sunshine * afternoon - 0.6 * summer * tide + noise(0.04)

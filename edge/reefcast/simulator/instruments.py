@@ -39,14 +39,20 @@ class Virtual:
         return replies
 
     def answer(self, request: bytes) -> bytes:
+        """The reply to one request, which is the first group of the pattern `request`."""
         return b""
 
     def stream(self) -> bytes:
+        """What it sends unasked. This is called several times a second."""
         return b""
 
     def columns(self, missing: float) -> list[float]:
+        """The present value of each configured column, in that column's unit."""
         water = self.read_values()
-        return [in_unit(water[s.name], s.measures, s.unit) if s.name in water else missing for s in self.settings.slots]
+        return [
+            in_unit(water[s.name], s.measures, s.unit) if s.name in water else missing
+            for s in self.settings.all_columns
+        ]
 
 
 def in_unit(value: float, variable: str, unit: str) -> float:
@@ -161,7 +167,7 @@ class ModbusDevice(Virtual):
     def registers(self) -> dict[int, int]:
         registers: dict[int, int] = {}
         measuring = self._started or not self.settings.start
-        for channel, value in zip(self.settings.slots, self.columns(missing=0)):
+        for channel, value in zip(self.settings.all_columns, self.columns(missing=0)):
             sent = (value - channel.offset) / channel.gain if measuring else 0
             registers |= enumerate(encode(sent, channel.format), channel.source)
         return registers

@@ -15,8 +15,8 @@ from reefcast.store import rescue, schema
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Change = Callable[[sqlite3.Connection], object]
-_MAX_WAITING = 8000
-_PER_TRANSACTION = 50
+_MAX_WAITING = 8000  # changes: about a month of hourly sampling
+_PER_TRANSACTION = 50  # so that a little room lets a part of them through
 
 
 class Database:
@@ -43,6 +43,7 @@ class Database:
         self._lock = threading.RLock()
 
     def read(self, query: Callable[[sqlite3.Connection], Result]) -> Result:
+        """From the disk, or from the memory fallback while there is one."""
         with self._lock:
             if self.memory_fallback is None:
                 try:
@@ -61,6 +62,7 @@ class Database:
         return None
 
     def write(self, change: Change) -> None:
+        """In one transaction. `change` may be called again later, on the disk."""
         with self._lock:
             try:
                 while batch := list(islice(self._waiting, _PER_TRANSACTION)):
@@ -120,7 +122,8 @@ class Database:
         """What waits to be rescued counts as lost until it has been."""
         held = rescue.Held.by(disk)
         self._count_loss("lost_readings", max(self._tally.held.readings - held.readings, 0))
-        if self._unrescued and not held.readings:  # or else a power cut may have left the tally a delivery behind
+        # Only for a replaced database: after a mere power cut, the tally may be a delivery behind.
+        if self._unrescued and not rescue.has_been_used(disk):
             self._count_loss("lost_messages", self._tally.held.messages)
         self._tally.update(disk)
 

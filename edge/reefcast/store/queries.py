@@ -16,6 +16,7 @@ from reefcast.store import schema
 from reefcast.store.stored import StoredValue
 
 State = TypeVar("State")
+_CLOCK_SLACK_S = 60  # by which two boots' true times may differ
 _VALUES = msgspec.json.Decoder(dict[str, StoredValue])
 
 
@@ -44,7 +45,7 @@ def recent(database: sqlite3.Connection, now: Stamp, span_s: float) -> list[Read
             break
         if stamp.utc_s < now.utc_s - span_s and (stamp.trusted or stamp.boot == now.boot):
             break
-        if (stamp.trusted or stamp.boot == now.boot) and stamp.utc_s <= now.utc_s + 60:
+        if (stamp.trusted or stamp.boot == now.boot) and stamp.utc_s <= now.utc_s + _CLOCK_SLACK_S:
             found.append(replace(reading, stamp=stamp))
     found.reverse()  # so that readings of one instant keep their order
     return sorted(found, key=lambda reading: reading.stamp.utc_s)

@@ -11,7 +11,7 @@ import msgspec
 
 from reefcast.store import queries
 from reefcast.store.pages import Column, Pages
-from reefcast.store.schema import PAGE_BYTES
+from reefcast.store.schema import ONLY_NEWEST, PAGE_BYTES
 
 _SPAN = "SELECT coalesce((SELECT max(sequence) FROM readings) - (SELECT min(sequence) FROM readings) + 1, 0)"
 _COPY_TO_END = (
@@ -66,8 +66,14 @@ def _insert_for(row: list[Column]) -> str | None:
     return None
 
 
+def has_been_used(database: sqlite3.Connection) -> bool:
+    """Every commit writes some state."""
+    return database.execute("SELECT 1 FROM state").fetchone() is not None
+
+
 def salvage(damaged: Path, into: sqlite3.Connection) -> None:
-    """Copy every row that can still be read, and put them before those that have been stored since."""
+    """Copy every row that can still be read. The newest reading and messages of a database in use stay the newest."""
+    in_use = has_been_used(into)
     (last_reading,) = into.execute("SELECT coalesce(max(sequence), 0) FROM readings").fetchone()
     (last_message,) = into.execute("SELECT coalesce(max(sequence), 0) FROM outbox").fetchone()
     with Pages(damaged, PAGE_BYTES) as pages, into:
@@ -75,8 +81,10 @@ def salvage(damaged: Path, into: sqlite3.Connection) -> None:
             if insert := _insert_for(row):
                 with suppress(sqlite3.IntegrityError):  # a number garbled into NaN
                     into.execute(insert, row)
-        if last_reading:
+        if in_use:
             into.execute(_COPY_TO_END, [last_reading])
+            stale = [(last_message, f"%{ending}") for ending in ONLY_NEWEST]
+            into.executemany("DELETE FROM outbox WHERE sequence > ? AND topic LIKE ?", stale)
             into.execute("UPDATE outbox SET newest = 0 WHERE sequence > ?", [last_message])
         into.execute("DELETE FROM readings WHERE sequence NOT IN (SELECT max(sequence) FROM readings GROUP BY id)")
 

@@ -1,5 +1,6 @@
 """The daemon's record and outbox. What is passed to one `commit` is stored together or not at all."""
 
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -19,10 +20,8 @@ State = TypeVar("State")
 _MEMORY_FALLBACK_BYTES = 8 << 20
 _MEMORY_FALLBACK_READINGS = 3000  # two days', at one a minute
 _ON_DISK = b""  # in the memory fallback, the payload of a message that was already stored
-_ONLY_NEWEST = (
-    "/health",
-    "/config",
-)  # an old one is of no use, and would draw false history in Home Assistant
+_READINGS_ALWAYS_KEPT = 200  # for the next forecast
+_DROPPED_AT_A_TIME = 8
 _SET_STATE = (
     "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value WHERE value != excluded.value"
 )
@@ -32,7 +31,7 @@ _BYTES_USED = (
 _DROP_ORDER = {
     "superseded_forecasts": ("outbox", "NOT newest AND topic LIKE '%/forecast'"),
     "unproven_messages": ("unproven", "1"),
-    "oldest_readings": ("readings", "sequence < (SELECT max(sequence) - 200 FROM readings)"),
+    "oldest_readings": ("readings", f"sequence < (SELECT max(sequence) - {_READINGS_ALWAYS_KEPT} FROM readings)"),
     "undelivered_messages": ("outbox", "NOT newest"),
 }
 
@@ -123,6 +122,7 @@ class Store:
         self.database.write(change)
 
     def recent(self, now: Stamp, span_s: float) -> list[Reading]:
+        """Those of the last `span_s`, oldest first."""
         return self.database.read(lambda database: queries.recent(database, now, span_s))
 
     def state(self, key: str, kind: type[State]) -> State | None:
@@ -135,16 +135,25 @@ class Store:
     def unsent(self) -> int:
         return self.database.read(queries.unsent)
 
-    def waiting(self, count: int, but_topics: Collection[str]) -> list[Outgoing]:
-        """The newest message of each topic, alerts first; then the rest, oldest first."""
-        select = (
-            f"SELECT id, topic, payload, newest FROM outbox WHERE topic NOT IN ({', '.join('?' * len(but_topics))})"
-        )
+    def waiting(self, count: int, but_topics: Collection[str], max_bytes: float = math.inf) -> list[Outgoing]:
+        """The newest message of each topic, alerts first; then up to `count` of the rest, oldest first."""
+        fits = "AND length(payload) <= ?"
+        newest = self._messages(but_topics, f"{fits} AND newest ORDER BY topic", max_bytes)
+        older = self._messages(but_topics, f"{fits} AND NOT newest ORDER BY sequence LIMIT ?", max_bytes, count)
+        superseded = {message.id for message in older}  # by a commit between the two queries
+        return [message for message in newest if message.id not in superseded] + older
+
+    def smallest_waiting(self, but_topics: Collection[str]) -> list[Outgoing]:
+        """One message, or none."""
+        return self._messages(but_topics, "ORDER BY length(payload) LIMIT 1")
+
+    def _messages(self, but_topics: Collection[str], clauses: str, *parameters: object) -> list[Outgoing]:
+        topics = ", ".join("?" * len(but_topics))
+        select = f"SELECT id, topic, payload, newest FROM outbox WHERE topic NOT IN ({topics}) {clauses}"
 
         def query(database: sqlite3.Connection) -> list[Outgoing]:
-            newest = database.execute(f"{select} AND newest ORDER BY topic", [*but_topics]).fetchall()
-            older = database.execute(f"{select} AND NOT newest ORDER BY sequence LIMIT ?", [*but_topics, count])
-            batch = [self._with_payload(Outgoing(*row)) for row in [*newest, *older]]
+            rows = database.execute(select, [*but_topics, *parameters]).fetchall()
+            batch = [self._with_payload(Outgoing(*row)) for row in rows]
             unreadable = [[message.id] for message in batch if not message.payload]
             if unreadable:  # only ever in the memory fallback; they stay on the disk
                 database.executemany("DELETE FROM outbox WHERE id = ?", unreadable)
@@ -172,7 +181,7 @@ class Store:
     ) -> None:
         """Put the `unproven` aside. On each topic of `retry_bytes`, queue again those up to that size."""
         encoded = _encoded(state)
-        kept = [message[:3] for message in unproven if not message.topic.endswith(_ONLY_NEWEST)]
+        kept = [message[:3] for message in unproven if not message.topic.endswith(schema.ONLY_NEWEST)]
         retries = list(retry_bytes.items())
         to_retry = "FROM unproven WHERE topic = ? AND length(payload) <= ?"
         release = f"INSERT OR IGNORE INTO outbox SELECT NULL, id, topic, 0, payload {to_retry}"
@@ -187,7 +196,7 @@ class Store:
         self.database.write(change)
 
     def _enqueue(self, database: sqlite3.Connection, message: Outgoing) -> None:
-        if message.topic.endswith(_ONLY_NEWEST):
+        if message.topic.endswith(schema.ONLY_NEWEST):
             gone = database.execute("DELETE FROM outbox WHERE topic = ? AND newest", [message.topic]).rowcount
             self.drops += Counter(superseded_health=gone)
         database.execute("UPDATE outbox SET newest = 0 WHERE topic = ? AND newest", [message.topic])
@@ -196,6 +205,7 @@ class Store:
     def _make_room(self, database: sqlite3.Connection) -> None:
         limit = self._memory_fallback_bytes if database is self.database.memory_fallback else self._max_bytes
         for loss, (table, where) in _DROP_ORDER.items():
-            oldest = f"DELETE FROM {table} WHERE sequence IN (SELECT sequence FROM {table} WHERE {where} LIMIT 8)"
+            chosen = f"SELECT sequence FROM {table} WHERE {where} LIMIT {_DROPPED_AT_A_TIME}"
+            oldest = f"DELETE FROM {table} WHERE sequence IN ({chosen})"
             while database.execute(_BYTES_USED).fetchone()[0] > limit and (gone := database.execute(oldest).rowcount):
                 self.drops[loss] += gone

@@ -20,6 +20,7 @@ from reefcast.uplink.link import Link
 
 _PATIENCE_S = 3.0  # after the acknowledgement, which travels with the echo
 _BRIEF_PATIENCE_S = 0.1  # where the last echo never came
+_POLL_S = 0.05
 _REPLACEABLE = ("/forecast", "/health")
 _MESSAGES_PER_PROOF = 100  # four days of forecasts, so that hearing one back costs 2 % more data
 _RETRY_MARGIN = 1.1  # a proof brings another try for messages a little larger, which might never be matched otherwise
@@ -82,7 +83,7 @@ class Echo:
         list(self._link.publish([call]))
         deadline_s = time.monotonic() + (_PATIENCE_S if self._works or late else _BRIEF_PATIENCE_S)
         while (call.topic, call.payload) not in self._heard and time.monotonic() < deadline_s:
-            self._link.wait(0.05)
+            self._link.wait(_POLL_S)
         self._works = (call.topic, call.payload) in self._heard
         return self._works
 

@@ -68,6 +68,10 @@ class Link:
     def close(self) -> None:
         hang_up(self.client)
 
+    def fits(self, message: Outgoing) -> bool:
+        """Within the size limit that the broker stated."""
+        return len(message.topic) + len(message.payload) + _HEADER_BYTES <= self._welcome.max_packet_bytes
+
     def publish(self, messages: Sequence[Outgoing], give_up: Callable[[], bool] = lambda: False) -> Iterator[Answer]:
         """Yields each answer as it comes, so that those before a drop are not lost with it."""
         unsent = list(reversed(messages))
@@ -77,7 +81,7 @@ class Link:
         while (unsent or in_flight) and not give_up():
             if unsent and len(in_flight) < window:
                 message = unsent.pop()
-                if len(message.topic) + len(message.payload) + _HEADER_BYTES > self._welcome.max_packet_bytes:
+                if not self.fits(message):
                     yield Answer(message, f"larger than its limit of {self._welcome.max_packet_bytes} bytes")
                     continue
                 retain = self.retains and bool(message.newest)

@@ -1,9 +1,11 @@
 """The thread that empties the outbox. A message leaves the disk only once the broker is known to have taken it."""
 
 import logging
+import math
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
@@ -13,11 +15,14 @@ from reefcast.mqtt_settings import Mqtt
 from reefcast.store.store import Outgoing, Store
 from reefcast.uplink.echo import Echo, Proof, no_echo_advice
 from reefcast.uplink.link import Answer, Link, client_id_of
+from reefcast.uplink.size_limit import SizeLimit
 
 log = logging.getLogger(__name__)
 _BATCH_SIZE = 15  # of the backlog, between two looks for a newer message
 _REFUSAL_REST_S = 600
 _FIRST_RETRY_S = 0.5
+_BACK_OFF = 1.5
+_STOP_PATIENCE_S = 2
 _LONGEST_RETRY_S = 120
 _STEADY_S = 3 * _LONGEST_RETRY_S  # two buoys with one name cut each other off sooner, and so keep backing off
 
@@ -36,11 +41,13 @@ class MqttPublisher(threading.Thread):
         self._saved_state = ""
         self._resting_until_s: dict[str, float] = {}  # refused topics, so that they do not block the others
         self._problems: dict[str, str] = {}  # by topic
-        self._suspects: set[str] = set()  # topics that may be what ends connections, and so go last
+        self._unproven_bytes: Counter[str] = Counter()  # the largest such message, by topic
+        self._size_limit = SizeLimit()
 
     def wake(self, urgent: bool = False) -> None:
         """An `urgent` message does not wait for the next retry."""
         if urgent:
+            self._size_limit.end_rest()
             self._hurry.set()
         with suppress(OSError):
             self._wake_write.send(b".")
@@ -48,7 +55,7 @@ class MqttPublisher(threading.Thread):
     def stop(self) -> None:
         self._stopping.set()
         self.wake(urgent=True)
-        self.join(2)
+        self.join(_STOP_PATIENCE_S)
 
     def run(self) -> None:
         self._save_state("connecting")
@@ -64,20 +71,21 @@ class MqttPublisher(threading.Thread):
             if not self._stopping.is_set():
                 self._hurry.wait(retry_s)
             self._hurry.clear()
-            retry_s = min(1.5 * retry_s, _LONGEST_RETRY_S)
+            retry_s = min(_BACK_OFF * retry_s, _LONGEST_RETRY_S)
         self._wake_read.close()
         self._wake_write.close()
 
     def _session(self) -> None:
         status = topic(self._buoy, "status")
-        self._resting_until_s = {name: s for name, s in self._resting_until_s.items() if name in self._suspects}
-        self._problems = {name: problem for name, problem in self._problems.items() if name in self._suspects}
+        self._resting_until_s = {}
+        self._problems = {}
         with closing(Link(self._settings, client_id_of(self._buoy), status, self._wake_read)) as link:
             list(link.publish([Outgoing("", status, b"online")], self._stopping.is_set))
             try:
                 self._deliver(link)
             finally:
-                self._blame([message for message in link.in_flight.values() if message.id])
+                unanswered_bytes = max((len(message.payload) for message in link.in_flight.values()), default=0)
+                self._size_limit.note_drop(unanswered_bytes, time.monotonic())
 
     def _deliver(self, link: Link) -> None:
         echo = None
@@ -89,32 +97,26 @@ class MqttPublisher(threading.Thread):
                 self._send_and_listen(link, echo, batch)
             elif batch:
                 self._send(link, batch)
-            self._report(next(iter(self._problems.values()), None))
+            self._report(next(iter(self._problems.values()), self._size_limit.problem))
             if not batch:
                 link.wait()
 
     def _next_batch(self) -> list[Outgoing]:
-        resting = {name for name, until_s in self._resting_until_s.items() if until_s > time.monotonic()}
-        batch = self._store.waiting(_BATCH_SIZE, resting | self._suspects)
-        if not batch and self._suspects:
-            return self._store.waiting(1, resting)[:1]
-        return batch
-
-    def _blame(self, unanswered: list[Outgoing]) -> None:
-        """Some brokers hang up on a message over a limit that they never state. It must not hold back the others."""
-        largest = max(unanswered, key=lambda message: len(message.payload), default=None)
-        if largest is None or largest.topic == topic(self._buoy, "alert"):
-            return
-        if largest.topic in self._suspects:  # it was sent alone this time
-            self._resting_until_s[largest.topic] = time.monotonic() + _REFUSAL_REST_S
-            self._problems[largest.topic] = (
-                f"the broker hangs up on {largest.topic}, of {len(largest.payload)} bytes; raise its size limit"
-            )
-        self._suspects.add(largest.topic)
+        now_s = time.monotonic()
+        resting = {name for name, until_s in self._resting_until_s.items() if until_s > now_s}
+        safe_bytes = self._size_limit.safe_bytes
+        batch = self._store.waiting(_BATCH_SIZE, resting, safe_bytes)
+        if batch or safe_bytes == math.inf or self._size_limit.is_resting(now_s):
+            return batch
+        larger = self._store.smallest_waiting(resting)
+        if not larger:
+            self._size_limit.note_nothing_larger_waits()
+        return larger
 
     def _publish(self, link: Link, batch: list[Outgoing]) -> Iterator[Answer]:
         for answer in link.publish(batch, self._stopping.is_set):
-            self._suspects.discard(answer.message.topic)
+            if not answer.refusal:
+                self._size_limit.note_taken(len(answer.message.payload))
             yield answer
 
     def _send(self, link: Link, batch: list[Outgoing]) -> None:
@@ -122,15 +124,21 @@ class MqttPublisher(threading.Thread):
         try:
             for message, refusal in self._publish(link, batch):
                 if refusal:
-                    self._resting_until_s[message.topic] = time.monotonic() + _REFUSAL_REST_S
-                    problem = f"the broker refused {message.topic} ({refusal}); check its access rules and limits"
-                    self._problems[message.topic] = problem
+                    self._note_refusal(link, message, refusal)
                 else:
                     taken.append(message.id)
                     self._problems.pop(message.topic, None)
         finally:
             if taken:
                 self._store.delivered(taken)
+
+    def _note_refusal(self, link: Link, message: Outgoing, refusal: str) -> None:
+        problem = f"the broker refused {message.topic} ({refusal}); check its access rules and limits"
+        if not link.fits(message) and self._size_limit.is_large(len(message.payload)):
+            self._size_limit.rest(problem, time.monotonic())
+        else:
+            self._resting_until_s[message.topic] = time.monotonic() + _REFUSAL_REST_S
+            self._problems[message.topic] = problem
 
     def _send_and_listen(self, link: Link, echo: Echo, batch: list[Outgoing]) -> None:
         """What is acknowledged but not proven is neither deleted nor sent again, until its topic is proven."""
@@ -140,9 +148,11 @@ class MqttPublisher(threading.Thread):
         taken, retry_bytes = echo.judge(acknowledged)
         unproven = [message for message in acknowledged if message not in taken]
         self._store.settle_unproven(taken, unproven, retry_bytes, {"echo_proofs": echo.proofs})
-        for message in taken:
-            self._problems.pop(message.topic, None)
+        for name, size_bytes in retry_bytes.items():
+            if size_bytes >= self._unproven_bytes[name]:
+                self._problems.pop(name, None)
         for message in unproven:
+            self._unproven_bytes[message.topic] = max(self._unproven_bytes[message.topic], len(message.payload))
             self._problems[message.topic] = no_echo_advice(self._buoy, message.topic)
 
     def _report(self, error: str | None) -> None:

@@ -4,6 +4,7 @@ import csv
 from argparse import Namespace
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -43,8 +44,16 @@ def _rows(issued: Array, prediction: Prediction) -> pa.Table:
     return pa.table(columns, names=_HEADER.decode().strip().split(","))
 
 
+def _count(prediction: Prediction) -> int:
+    return int((~np.isnan(prediction.value)).any(axis=(1, 2)).sum())
+
+
 def _write_forecasts(path: Path, batches: Iterable[tuple[Windows, Prediction]]) -> int:
-    """Returns how many there were."""
+    """Returns how many there were. With none, no file is written."""
+    batches = ((batch, prediction) for batch, prediction in batches if _count(prediction))
+    first = next(batches, None)
+    if first is None:
+        return 0
     count = 0
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
     with replacing(path) as draft, draft.open("wb") as file, ThreadPoolExecutor(1) as writer:
@@ -54,13 +63,11 @@ def _write_forecasts(path: Path, batches: Iterable[tuple[Windows, Prediction]]) 
 
         file.write(_HEADER)
         writes = []
-        for batch, prediction in batches:
+        for batch, prediction in chain([first], batches):
             writes.append(writer.submit(write, batch.issued(), prediction))  # while the next batch is forecast
-            count += int((~np.isnan(prediction.value)).any(axis=(1, 2)).sum())
+            count += _count(prediction)
         for written in writes:
             written.result()
-        if not count:
-            raise UserError(f"nothing to forecast: a variable needs {MIN_HISTORY_HOURS} hourly values within 48 hours")
     return count
 
 
@@ -85,11 +92,17 @@ def main(arguments: Namespace) -> None:
     model = Model(bundle)
     model.self_test()
     record = read_files(arguments).cleaned()
-    replay = ReplayWithAlerts(record, rules_from(presets=[], own=[], off=[])) if arguments.alerts else Replay()
+    print(f"dropped: {record.failed_hourly_values} hourly values that failed quality control")
     windows = windows_of(record.hourly, arguments.position)
+    rules = rules_from(presets=[], own=[], off=[])
+    replay = ReplayWithAlerts(record, rules) if arguments.alerts else Replay()
     count = _write_forecasts(arguments.out, replay.forecasts(Forecaster.of(model), windows))
-    print(f"Wrote {count} forecasts by {model.manifest.label} to {arguments.out}")
     if isinstance(replay, ReplayWithAlerts):
         raisings = replay.finish()
         _write_alerts(arguments.alerts, raisings)
         print(f"Wrote {len(raisings)} alerts to {arguments.alerts}")
+        if "do_mgl" not in record.layout.variables:
+            print("No oxygen rule could be judged: they need mg/L, or per cent with temperature and salinity")
+    if not count:
+        raise UserError(f"nothing to forecast: a variable needs {MIN_HISTORY_HOURS} good hourly values within 48 hours")
+    print(f"Wrote {count} forecasts by {model.manifest.label} to {arguments.out}")

@@ -1,14 +1,16 @@
 """A record through the buoy's `Pipeline`. The model forecasts many windows at a time, which changes no result."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from reefcast.alerts.rules import Rule
 from reefcast.core.alert import Alert
 from reefcast.core.arrays import Array
-from reefcast.core.reading import Reading, Stamp
+from reefcast.core.flags import MISSING
+from reefcast.core.reading import Reading, Stamp, Value
 from reefcast.core.series import Window, usual_period_s
 from reefcast.core.times import HOUR_S
 from reefcast.daemon.schedule import nearest_readings_are_in
@@ -23,6 +25,7 @@ from reefcast_trainer.progress import track
 from reefcast_trainer.windows import Windows
 
 _MODEL = "replayed"
+_MAX_SAMPLED_GAP_S = 25 * HOUR_S  # by then the silence is an alert, and the last forecast has run out
 
 
 class Forecaster(NamedTuple):
@@ -44,6 +47,18 @@ class Raising(NamedTuple):
 
 def _stamp(utc_s: float) -> Stamp:
     return Stamp(boot="", monotonic_s=utc_s, utc_s=utc_s, trusted=True)
+
+
+def _as_sampled(record: CleanRecord, period_s: float) -> Iterator[Reading]:
+    """Its readings, and in its gaps the empty ones that a buoy would have taken."""
+    (instrument,) = record.layout.instruments
+    nothing = {name: Value(None, record.layout.unit(name), MISSING) for name in record.readings.values}
+    last_s = record.readings.times_s[0]
+    for utc_s, values in zip(record.readings.times_s.tolist(), values_in(record.readings, record.layout)):
+        for empty_s in np.arange(last_s + period_s, min(utc_s - period_s / 2, last_s + _MAX_SAMPLED_GAP_S), period_s):
+            yield Reading("", _stamp(float(empty_s)), instrument, nothing)
+        yield Reading("", _stamp(utc_s), instrument, values)
+        last_s = utc_s
 
 
 class Replay:
@@ -71,37 +86,36 @@ class ReplayWithAlerts(Replay):
     """Of each reading as well."""
 
     def __init__(self, record: CleanRecord, rules: Sequence[Rule]) -> None:
-        self._times_s = deque(record.readings.times_s.tolist())  # of the readings still to come
-        self._values = values_in(record.readings, record.layout)
+        period_s = usual_period_s(record.readings.times_s)
+        self._to_come = _as_sampled(record, period_s)
+        self._next = next(self._to_come, None)
         self._now_s = -math.inf
         self._standing: dict[str, Alert] = {}
         self._ended: list[Raising] = []
-        period_s = usual_period_s(record.readings.times_s)
         self._pipeline = Pipeline(record.layout, rules, period_s, PipelineState(), Calibrators())
 
     def finish(self) -> list[Raising]:
         """Takes the readings after the last hour. Returns every alert, in the order of raising."""
-        while self._times_s:
-            self._take_reading()
+        while self._next:
+            self._take_reading(self._next)
         raisings = self._ended + [Raising(alert, None) for alert in self._standing.values()]
         return sorted(raisings, key=lambda raising: (raising.alert.since, raising.alert.name))
 
     def _close_hour(self, window: Window, result: ModelResult) -> IssuedForecast | None:
-        while self._times_s and self._next_reading_comes_first(window.hour):
-            self._take_reading()
+        while self._next and self._comes_before_closing(self._next.stamp.utc_s, window.hour):
+            self._take_reading(self._next)
         self._now_s = max(self._now_s, window.hour * HOUR_S)
         issued = self._pipeline.close_hour(window, result, _stamp(self._now_s))
         self._note_endings()
         return issued
 
-    def _next_reading_comes_first(self, hour: int) -> bool:
-        next_s = self._times_s[0]
+    def _comes_before_closing(self, next_s: float, hour: int) -> bool:
         return next_s <= hour * HOUR_S or not nearest_readings_are_in(hour, next_s, self._pipeline.last_good_times_s())
 
-    def _take_reading(self) -> None:
-        self._now_s = self._times_s.popleft()
-        (instrument,) = self._pipeline.layout.instruments
-        self._pipeline.take_reading(Reading("", _stamp(self._now_s), instrument, next(self._values)))
+    def _take_reading(self, reading: Reading) -> None:
+        self._next = next(self._to_come, None)
+        self._now_s = reading.stamp.utc_s
+        self._pipeline.take_reading(reading)
         alerts = self._pipeline.state.alerts
         alerts.raise_suspected(list(alerts.suspected))  # a record has no second sample that could refute one
         self._note_endings()

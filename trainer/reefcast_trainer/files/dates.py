@@ -42,7 +42,7 @@ def clock_s(text: str) -> tuple[float, float]:
     minute = int(found[2])
     second = float((found[3] or "0").replace(",", "."))
     if found[4] and hour <= 12:
-        hour = hour % 12 + 12 * (found[4].lower() == "p")
+        hour = hour % 12 + (12 if found[4].lower() == "p" else 0)
     total = hour * 3600 + minute * 60 + second
     return (total if minute < 60 and second < 61 and total <= 86400 else np.nan), offset_s(found[5])
 

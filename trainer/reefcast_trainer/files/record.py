@@ -61,6 +61,7 @@ class Record(NamedTuple):
 
 
 def read_record(paths: Sequence[Path], options: ReadOptions, say: Say) -> Record:
+    """All the files as one site. `say` is told what was understood and what was dropped."""
     dropped: Counter[str] = Counter()
     parts = list(_read_all(paths, options, dropped, say))
     if len(stations := _station_names(parts)) > 1 and not options.stations:

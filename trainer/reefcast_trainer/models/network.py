@@ -71,7 +71,7 @@ class Network(nn.Module):
         calendar = block["calendar"]
         if self.training:  # these give away the station and the date, whose weather is then learnt by heart
             calendar = calendar + _CALENDAR_NOISE * torch.randn_like(calendar)
-            level = level + _LEVEL_NOISE * torch.randn_like(level) * (_LEVEL_GAIN > 0)
+            level = level + torch.where(_LEVEL_GAIN > 0, _LEVEL_NOISE * torch.randn_like(level), 0)
             size = size + _SPREAD_NOISE * torch.randn_like(size)
         shared = self.shared(torch.cat([state, level, size, calendar], dim=1)).relu()
         context = self.context(nn.functional.dropout(shared, _DROPOUT, self.training))
