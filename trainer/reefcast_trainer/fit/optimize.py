@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -88,6 +88,17 @@ def _loss(network: Network, batch: Batch) -> Tensor:
     return fit + _BAND_WEIGHT * interval_score
 
 
+class _InFloat32(torch.overrides.TorchFunctionMode):
+    """Muon works in bfloat16, which a processor without instructions for it does many times slower."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if function is Tensor.bfloat16:
+            return args[0].clone()
+        return function(*args, **kwargs or {})
+
+
 def run_optimizer(
     model: nn.Module,
     losses: Iterable[Tensor],
@@ -119,7 +130,8 @@ def run_optimizer(
         nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = rate * min(_WARM_UP_PARTS * step / steps, 1 - (step - 1) / steps)
-            optimizer.step()
+            with _InFloat32():
+                optimizer.step()
         if step % max(steps // _CHECKPOINTS, 1) == 0:
             checkpoint()
     if checkpoints:
