@@ -168,7 +168,7 @@ def quality_control():
         ["accepted hours", "failed, %", "of them, DO < 2", "DO failed, %", "rejected hours", "caught, %"],
     ).T
     table.loc["pooled"] = table.sum()
-    table.loc["pooled without elksmwq 1998"] = table.drop("elksmwq, 1998").sum()
+    table.loc["pooled without elksmwq 1998"] = table.drop(["elksmwq, 1998", "pooled"]).sum()
     for total, part in zip(table.columns[::2], table.columns[1::2]):
         table[part] = 100 * table[part] / table[total]
     print(markdown(table))
