@@ -75,7 +75,7 @@ class Pipeline:
         window: Window,
         result: ModelResult | None,
         now: Stamp,
-        naive: Array | float = np.nan,
+        naive: Array | None = None,
         in_service: bool = False,
     ) -> IssuedForecast | None:
         """Score the forecasts that have come due, issue the model's new one if it has any, and judge it.

@@ -36,6 +36,7 @@ class BandCalibrator:
         # The last day's forecasts (slot, part, lead, variable), each in the slot of its hour of the day.
         self._issued = np.full((HORIZON_HOURS, _VALUE + _CONTENDERS, HORIZON_HOURS, VARIABLE_COUNT), np.nan, np.float32)
         self._issued_hours = np.full(HORIZON_HOURS, _NONE, np.int64)
+        self._has_naive = True  # a replay gives none, and is spared the work of telling skill
 
     @property
     def last_hour(self) -> int:
@@ -51,18 +52,21 @@ class BandCalibrator:
         self._log_stretch += np.where(scored, _LOG_STEP * (missed - (1 - COVERAGE)), 0)
         np.minimum(self._log_stretch, _MAX_LOG_STRETCH, out=self._log_stretch)
         np.maximum(self._log_stretch, _MIN_LOG_STRETCH, out=self._log_stretch)
-        self._scores *= _FADING
-        self._scores[:-1] += ((due[:, _VALUE:] - observed) ** 2).sum(axis=0, where=scored[:, None])
-        self._scores[-1] += scored.sum(axis=0)
+        if self._has_naive:
+            self._scores *= _FADING
+            self._scores[:-1] += ((due[:, _VALUE:] - observed) ** 2).sum(axis=0, where=scored[:, None])
+            self._scores[-1] += scored.sum(axis=0)
 
-    def issue(self, hour: int, prediction: Prediction, naive: Array | float = np.nan) -> Prediction:
+    def issue(self, hour: int, prediction: Prediction, naive: Array | None = None) -> Prediction:
         """The prediction with its band adapted. Only `skill` needs the `naive` forecasts (kind, lead, variable)."""
         stretch = np.exp(self._log_stretch)
         adapted = Prediction(prediction.value, prediction.below * stretch, prediction.above * stretch)
         issued = self._issued[hour % HORIZON_HOURS]
         issued[_LOWER], issued[_UPPER] = adapted.band()
         issued[_VALUE] = adapted.value
-        issued[_VALUE + 1 :] = naive
+        self._has_naive = naive is not None
+        if self._has_naive:
+            issued[_VALUE + 1 :] = naive
         self._issued_hours[hour % HORIZON_HOURS] = hour
         return adapted
 
