@@ -26,6 +26,7 @@ from reefcast.core.series import HourlySeries, as_readings
 from reefcast.daemon.loop import Daemon
 from reefcast.forecast.installed import install
 from reefcast.mqtt_settings import Mqtt
+from reefcast.sensors.drivers import DRIVERS
 from reefcast.simulator.buoy import replayed, virtual_buoy
 from reefcast.simulator.clock import FastClock
 from reefcast.simulator.estuary import POSITION, estuary
@@ -36,6 +37,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 REEFCAST = [sys.executable, "-m", "reefcast"]
 START = int(np.datetime64("2026-07-10T00", "h").astype(int))
+DRIVER_NAMES = [settings.__struct_config__.tag for settings in DRIVERS]
 needs_shared = pytest.mark.skipif(
     not (SHARED / "data").is_dir(), reason="the third-party data is not beside the checkout"
 )

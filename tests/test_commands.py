@@ -6,11 +6,10 @@ import subprocess
 import sys
 
 import pytest
-from support import REEFCAST, eventually, process, reefcast
+from support import DRIVER_NAMES, REEFCAST, eventually, process, reefcast
 
 from reefcast.config import load_config
 from reefcast.errors import UserError
-from reefcast.sensors.drivers import DRIVER_NAMES
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
 

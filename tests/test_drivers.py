@@ -11,7 +11,7 @@ import msgspec
 import pytest
 from pymodbus.server import ModbusSerialServer
 from pymodbus.simulator import DataType, SimData, SimDevice
-from support import eventually, process, tool
+from support import DRIVER_NAMES, eventually, process, tool
 
 from reefcast.commands.init import example_of
 from reefcast.config import Config
@@ -23,7 +23,6 @@ from reefcast.sensors import rtu
 from reefcast.sensors.bus import Bus
 from reefcast.sensors.calibration import measurements_in
 from reefcast.sensors.driver import Request
-from reefcast.sensors.drivers import DRIVER_NAMES
 from reefcast.sensors.ezo import Ezo
 from reefcast.sensors.line import Line
 from reefcast.sensors.nmea import checksum

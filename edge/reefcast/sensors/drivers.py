@@ -18,7 +18,6 @@ DRIVERS: dict[type[InstrumentSettings], type[Driver[Any]]] = {
     nmea.Nmea: nmea.NmeaDriver,
     line.Line: line.LineDriver,
 }
-DRIVER_NAMES = [str(settings.__struct_config__.tag) for settings in DRIVERS]
 
 if TYPE_CHECKING:
     AnyInstrument = InstrumentSettings

@@ -138,28 +138,30 @@ class Store:
     def waiting(self, count: int, but_topics: Collection[str], max_bytes: float = math.inf) -> list[Outgoing]:
         """The newest message of each topic, alerts first; then up to `count` of the rest, oldest first."""
         fits = "AND length(payload) <= ?"
-        newest = self._messages(but_topics, f"{fits} AND newest ORDER BY topic", max_bytes)
-        older = self._messages(but_topics, f"{fits} AND NOT newest ORDER BY sequence LIMIT ?", max_bytes, count)
-        superseded = {message.id for message in older}  # by a commit between the two queries
-        return [message for message in newest if message.id not in superseded] + older
+
+        def query(database: sqlite3.Connection) -> list[Outgoing]:
+            newest = self._messages(database, but_topics, f"{fits} AND newest ORDER BY topic", max_bytes)
+            in_order = f"{fits} AND NOT newest ORDER BY sequence LIMIT ?"
+            return newest + self._messages(database, but_topics, in_order, max_bytes, count)
+
+        return self.database.read(query)
 
     def smallest_waiting(self, but_topics: Collection[str]) -> list[Outgoing]:
         """One message, or none."""
-        return self._messages(but_topics, "ORDER BY length(payload) LIMIT 1")
+        smallest = "ORDER BY length(payload) LIMIT 1"
+        return self.database.read(lambda database: self._messages(database, but_topics, smallest))
 
-    def _messages(self, but_topics: Collection[str], clauses: str, *parameters: object) -> list[Outgoing]:
+    def _messages(
+        self, database: sqlite3.Connection, but_topics: Collection[str], clauses: str, *parameters: object
+    ) -> list[Outgoing]:
         topics = ", ".join("?" * len(but_topics))
         select = f"SELECT id, topic, payload, newest FROM outbox WHERE topic NOT IN ({topics}) {clauses}"
-
-        def query(database: sqlite3.Connection) -> list[Outgoing]:
-            rows = database.execute(select, [*but_topics, *parameters]).fetchall()
-            batch = [self._with_payload(Outgoing(*row)) for row in rows]
-            unreadable = [[message.id] for message in batch if not message.payload]
-            if unreadable:  # only ever in the memory fallback; they stay on the disk
-                database.executemany("DELETE FROM outbox WHERE id = ?", unreadable)
-            return [message for message in batch if message.payload]
-
-        return self.database.read(query)
+        rows = database.execute(select, [*but_topics, *parameters]).fetchall()
+        batch = [self._with_payload(Outgoing(*row)) for row in rows]
+        unreadable = [[message.id] for message in batch if not message.payload]
+        if unreadable:  # only ever in the memory fallback; they stay on the disk
+            database.executemany("DELETE FROM outbox WHERE id = ?", unreadable)
+        return [message for message in batch if message.payload]
 
     def _with_payload(self, message: Outgoing) -> Outgoing:
         if message.payload != _ON_DISK:

@@ -23,7 +23,7 @@ from reefcast.forecast.installed import locate
 from reefcast.forecast.model import Model
 from reefcast.forecast.prediction import DECIMALS, Prediction
 from reefcast.plain_csv import hour_labels
-from reefcast_trainer.commands.reading import read_files
+from reefcast_trainer.commands.reading import read_cleaned
 from reefcast_trainer.evaluate.replay import Forecaster, Raising, Replay, ReplayWithAlerts
 from reefcast_trainer.windows import Windows, windows_of
 
@@ -50,11 +50,11 @@ def _count(prediction: Prediction) -> int:
 
 def _write_forecasts(path: Path, batches: Iterable[tuple[Windows, Prediction]]) -> int:
     """Returns how many there were. With none, no file is written."""
-    batches = ((batch, prediction) for batch, prediction in batches if _count(prediction))
-    first = next(batches, None)
+    counted = ((batch, prediction, count) for batch, prediction in batches if (count := _count(prediction)))
+    first = next(counted, None)
     if first is None:
         return 0
-    count = 0
+    total = 0
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
     with replacing(path) as draft, draft.open("wb") as file, ThreadPoolExecutor(1) as writer:
 
@@ -63,12 +63,12 @@ def _write_forecasts(path: Path, batches: Iterable[tuple[Windows, Prediction]]) 
 
         file.write(_HEADER)
         writes = []
-        for batch, prediction in chain([first], batches):
+        for batch, prediction, count in chain([first], counted):
             writes.append(writer.submit(write, batch.issued(), prediction))  # while the next batch is forecast
-            count += _count(prediction)
+            total += count
         for written in writes:
             written.result()
-    return count
+    return total
 
 
 def _write_alerts(path: Path, raisings: Iterable[Raising]) -> None:
@@ -91,11 +91,9 @@ def main(arguments: Namespace) -> None:
             raise UserError("--alerts and --out name the same file; give each its own")
     model = Model(bundle)
     model.self_test()
-    record = read_files(arguments).cleaned()
-    print(f"dropped: {record.failed_hourly_values} hourly values that failed quality control")
+    record = read_cleaned(arguments)
     windows = windows_of(record.hourly, arguments.position)
-    rules = rules_from(presets=[], own=[], off=[])
-    replay = ReplayWithAlerts(record, rules) if arguments.alerts else Replay()
+    replay = ReplayWithAlerts(record, rules_from(presets=[], own=[], off=[])) if arguments.alerts else Replay()
     count = _write_forecasts(arguments.out, replay.forecasts(Forecaster.of(model), windows))
     if isinstance(replay, ReplayWithAlerts):
         raisings = replay.finish()

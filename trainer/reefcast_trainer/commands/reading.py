@@ -7,7 +7,7 @@ from reefcast.plain_csv import write_plain_csv
 from reefcast.quality.hourly import resample
 from reefcast_trainer.files.columns import parse_column_options
 from reefcast_trainer.files.readings import ReadOptions
-from reefcast_trainer.files.record import Record, read_record
+from reefcast_trainer.files.record import CleanRecord, Record, read_record
 from reefcast_trainer.files.zones import parse_zone
 
 
@@ -20,6 +20,12 @@ def read_files(arguments: Namespace) -> Record:
     if "out" in arguments:
         check_destination(arguments.out, *arguments.files)
     return read_record(arguments.files, read_options(arguments), print)
+
+
+def read_cleaned(arguments: Namespace) -> CleanRecord:
+    record = read_files(arguments).cleaned()
+    print(f"dropped: {record.failed_hourly_values} hourly values that failed quality control")
+    return record
 
 
 def main(arguments: Namespace) -> None:

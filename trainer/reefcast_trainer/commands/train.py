@@ -4,7 +4,7 @@ import re
 from argparse import Namespace
 
 from reefcast.forecast.bundle import variable_table
-from reefcast_trainer.commands.reading import read_files
+from reefcast_trainer.commands.reading import read_cleaned
 from reefcast_trainer.compile.assemble import assemble
 from reefcast_trainer.evaluate.report import write_training_report
 from reefcast_trainer.fit.training import train_site
@@ -13,8 +13,7 @@ from reefcast_trainer.models.recipe import load_recipe
 
 def main(arguments: Namespace) -> None:
     recipe = load_recipe(arguments.recipe)
-    record = read_files(arguments).cleaned()
-    print(f"dropped: {record.failed_hourly_values} hourly values that failed quality control")
+    record = read_cleaned(arguments)
     name = re.sub(r"[^\w.-]", "_", arguments.out.stem)
     training = train_site(name, record.hourly, recipe, arguments.position, arguments.seed)
     assemble(
