@@ -6,7 +6,7 @@ ARM_TOOLS := buildah cpio e2fsprogs git mmdebstrap proot qemu-system-arm qemu-us
 export ORT_DISABLE_TELEMETRY := 1
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo demo-train lint test test-quick soak bench accuracy alerts wheels
+.PHONY: demo demo-train lint test test-quick soak general bench accuracy alerts wheels
 .PRECIOUS: .venv/%.installed
 
 demo: .venv/demo.installed
@@ -40,6 +40,9 @@ soak: .venv/test.installed
 bench: .venv/test.installed
 	sh .ci/packages $(TOOLS) $(ARM_TOOLS) gcc
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(STATIONS) docs/speed.md
+
+general: .venv/train.installed
+	$(BIN)/python -m reefcast_trainer.fit.general $(STATIONS)/.. models/general.reef
 
 accuracy: .venv/test.installed
 	$(BIN)/python benchmarks/accuracy.py $(STATIONS)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from tables import markdown
 
+from reefcast.alerts.lookout import KEEPING_SHARE
 from reefcast.core.flags import FAIL, flags_of
 from reefcast.core.series import HISTORY_HOURS, HourlySeries, as_readings
 from reefcast.core.variables import DO_MGL, FORECAST_VARIABLES, VARIABLE_COUNT, present
@@ -20,11 +21,11 @@ from reefcast.forecast.model import Model
 from reefcast.plain_csv import write_plain_csv
 from reefcast_trainer.evaluate import oxygen
 from reefcast_trainer.evaluate.benchmark_data import FULL, prepare
-from reefcast_trainer.evaluate.replay import Forecaster
+from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.files.record import Record
-from reefcast_trainer.fit import training
-from reefcast_trainer.fit.general import build, general_recipe
+from reefcast_trainer.fit.general import build, general_recipe, training_sites
 from reefcast_trainer.fit.paper import complete
+from reefcast_trainer.fit.training import train_site
 from reefcast_trainer.fit.tuning import choose_smoothing, forest_from
 from reefcast_trainer.metrics import rmse
 from reefcast_trainer.models.fitted import errors_of
@@ -57,20 +58,58 @@ def site_bundle(name):
     return path
 
 
-def general_without(name):
-    if not (path := WORK / f"without_{name}.reef").exists():
-        build(STATIONS, path, name)
-    return path
-
-
 def scored_windows(name):
     test = periods(name)[1]
     return complete(test, present(test.values)).thinned(2000)
 
 
-def left_out():
-    for name in SCORED:
-        print(f"scorecard.py general {name} --model {general_without(name)}")
+def warning_levels():
+    """At the `train` sites that are held out, by a general model that is built without them."""
+    held_out = general_recipe().held_out
+    if not (path := WORK / "held_out.reef").exists():
+        build(STATIONS.parent, path, held_out)
+    forecaster = Forecaster.of(Model(path))
+    hours = []
+    for site in training_sites(STATIONS.parent):
+        if site.name in held_out and DO_MGL in present(site.record.values):
+            replay = Replay(oxygen.RULES)
+            for _ in replay.forecasts(forecaster, windows_of(site.record, site.position)):
+                pass
+            hours += [_onsets_and_chances(site.record, rule, replay.risks) for rule in oxygen.RULES]
+    groups = pd.concat(hours, ignore_index=True).groupby("threshold")
+    rows = {
+        f"under {threshold:g} mg/L, from {level}": _warning_figures(own, level)
+        for threshold, own in groups
+        for level in (0.2, 0.25, 0.3, 0.4, 0.5)
+    }
+    print(markdown(pd.DataFrame(rows).T))
+
+
+def _onsets_and_chances(record, rule, risks):
+    """By the definitions of `scorecard_sites.py warnings`."""
+    every_hour = range(record.hours[0], record.hours[-1] + 1)
+    measured = pd.Series(record.values[:, DO_MGL], record.hours).reindex(every_hour)
+    chances = pd.Series({each.hour: each.risk.probability for each in risks if each.rule == rule.name})
+    threshold = rule.when[0].threshold
+    lowest = measured.rolling(24, min_periods=20).min()
+    columns = {
+        "clear": (lowest >= threshold) & lowest.shift(-24).notna() & measured.notna(),
+        "event": lowest.shift(-24) < threshold,
+        "onset": (measured < threshold) & (lowest.shift(1) >= threshold),
+        "chance": chances.reindex(every_hour, fill_value=0),
+    }
+    return pd.DataFrame(columns).assign(threshold=threshold)
+
+
+def _warning_figures(hours, level):
+    decided = (hours.chance >= level) | (hours.chance < level * KEEPING_SHARE)
+    warned = (hours.chance.where(decided).ffill() >= level).astype(bool)
+    raised = warned & ~warned.shift(1, fill_value=False)
+    return {
+        "caught": warned.shift(3, fill_value=False)[hours.onset].mean(),
+        "precision": hours.event[hours.clear & warned].mean(),
+        "raised per onset": raised[hours.clear].sum() / hours.onset.sum(),
+    }
 
 
 def short_records():
@@ -79,17 +118,12 @@ def short_records():
     for name, station in SCORED.items():
         history = periods(name)[0]
         test = scored_windows(name)
-        for label, start in (("shipped", GENERAL), ("left out", general_without(name))):
-            training.GENERAL = start
-            general = errors_of(Forecaster.of(Model(start)).predict(test).value, test).ratio()
-            for days in (14, 30, 90):
-                cuts = [slice(end - 24 * days, end) for end in (len(history.hours), len(history.hours) - 4380)]
-                fits = [
-                    training.train_site(name, history.part(c), load_recipe("default"), station.position, 0)
-                    for c in cuts
-                ]
-                worse = max(errors_of(fit.fitted.predict(test).value, test).ratio() for fit in fits)
-                rows.setdefault(name, {})[f"{days} days, {label}"] = worse / general
+        general = errors_of(Forecaster.of(Model(GENERAL)).predict(test).value, test).ratio()
+        for days in (14, 30, 90):
+            cuts = [slice(end - 24 * days, end) for end in (len(history.hours), len(history.hours) - 4380)]
+            fits = [train_site(name, history.part(c), load_recipe("default"), station.position, 0) for c in cuts]
+            worse = max(errors_of(fit.fitted.predict(test).value, test).ratio() for fit in fits)
+            rows.setdefault(name, {})[f"{days} days"] = worse / general
     print(markdown(pd.DataFrame(rows).T))
 
 
@@ -98,10 +132,10 @@ def lost_variable():
     rows = {}
     for name in SCORED:
         test = scored_windows(name)
-        for label, model in (("site", Model(site_bundle(name))), ("general", Model(general_without(name)))):
+        for label, model in (("site", Model(site_bundle(name))), ("general", Model(GENERAL))):
 
             def error(lost, model=model, test=test):
-                past = test.past()
+                past = test.weeks()
                 past[..., lost] = np.nan
                 return rmse(model.predict(past, test.issued(), test.position).value - test.future(), (0, 1))
 
@@ -112,22 +146,13 @@ def lost_variable():
 
 
 def low_oxygen():
-    for label, bundle in (
-        ("Site models", site_bundle),
-        ("The general model, on stations left out", general_without),
-    ):
-        followed = []
-        for name in SCORED:
-            model = Model(bundle(name))
-            (history, test) = periods(name)
-            followed.append(oxygen.follow(Forecaster.of(model), windows_of(history, None), test))
-        warnings, values = (pd.concat(frames, ignore_index=True) for frames in zip(*followed))
-        tables = (
-            oxygen.error_table(values),
-            oxygen.warning_table(warnings),
-            oxygen.reliability_table(warnings),
-        )
-        print(label, *map(markdown, tables), sep="\n\n", end="\n\n")
+    followed = []
+    for name in SCORED:
+        history, test = periods(name)
+        followed.append(oxygen.follow(Forecaster.of(Model(site_bundle(name))), windows_of(history, None), test))
+    warnings, values = (pd.concat(frames, ignore_index=True) for frames in zip(*followed))
+    tables = oxygen.error_table(values), oxygen.warning_table(warnings), oxygen.reliability_table(warnings)
+    print(*map(markdown, tables), sep="\n\n")
 
 
 def quality_control():
@@ -211,7 +236,8 @@ def ablation():
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
     sections = {
-        each.__name__: each for each in (quality_control, ablation, left_out, lost_variable, low_oxygen, short_records)
+        each.__name__: each
+        for each in (quality_control, ablation, warning_levels, lost_variable, low_oxygen, short_records)
     }
     for section in sys.argv[2:] or sections:
         print(f"\n## {section}\n")

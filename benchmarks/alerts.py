@@ -16,7 +16,7 @@ from tables import markdown
 
 from reefcast.alerts.rules import rules_from
 from reefcast.core.records import recast
-from reefcast.core.series import HourlySeries, Window, as_readings
+from reefcast.core.series import HourlySeries, as_readings
 from reefcast.core.times import HOUR_S
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.forecast.installed import GENERAL
@@ -37,13 +37,12 @@ def risks_by_hour(record):
     hours = np.array([int(time.timestamp()) // HOUR_S for time in hourly.index])
     readings = as_readings(HourlySeries(hours, hourly.reindex(columns=FORECAST_VARIABLES).to_numpy()))
     windows = windows_of(Record(readings, {}).cleaned().hourly, None)
-    model = Model(GENERAL)
-    rules = rules_from([], [], [])
+    replay = Replay(rules_from([], [], []))
+    for _ in replay.forecasts(Forecaster.of(Model(GENERAL)), windows):
+        pass
     risks = {}
-    for batch, prediction in Replay().forecasts(Forecaster.of(model), windows):
-        for index, (hour, past) in enumerate(zip(batch.issued().tolist(), batch.past())):
-            futures = prediction.one(index).futures(model.error_scenarios)
-            risks[hour] = {rule.name: risk for rule in rules if (risk := rule.risk(Window(hour, past), futures))}
+    for each in replay.risks:
+        risks.setdefault(each.hour, {})[each.rule] = each.risk
     return risks
 
 

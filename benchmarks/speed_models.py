@@ -54,7 +54,7 @@ def measure(table, stations, work):
 
 def whole_forecast(table, size, bundle, forests, rows, windows):
     model = Model(bundle)
-    pairs = list(zip(windows.past()[:, None], windows.issued()[:, None]))
+    pairs = list(zip(windows.weeks()[:, None], windows.issued()[:, None]))
     sessions = [onnx_session(graph := rivals.as_onnx(forest)) for forest in forests]
     np.testing.assert_allclose(sessions[-1].run(None, {"rows": rows})[0], forests[-1].predict(rows), atol=1e-4)
     ours = per_call_us(lambda pair: model.predict(*pair, None).band(), pairs)
@@ -136,7 +136,7 @@ for i in range(calls):
 
 def instructions(table, graph, rows, windows, work):
     """The difference between 100 and 300 calls. The rival is one of its forests, times 24."""
-    np.savez(work / "inputs.npz", rows=rows, past=windows.past(), hours=windows.issued())
+    np.savez(work / "inputs.npz", rows=rows, past=windows.weeks(), hours=windows.issued())
     (work / "rival.onnx").write_bytes(graph)
     arm64.build_wheels(work)
     root = arm64.user_mode_root(work / "root", work / "wheels")

@@ -12,9 +12,7 @@ from support import SHARED, START, eventually, needs_shared
 from reefcast.alerts import coral
 from reefcast.alerts.rules import rules_from
 from reefcast.config import Alerts
-from reefcast.core.series import Window
-from reefcast.core.times import hour_moment
-from reefcast.core.variables import DO_MGL, DO_PERCENT, SALINITY, TEMPERATURE
+from reefcast.core.variables import DO_MGL, DO_PERCENT, TEMPERATURE
 from reefcast.sensors.line import Line
 from reefcast.simulator.instruments import VIRTUAL
 from reefcast.simulator.terminal import VirtualPort
@@ -68,20 +66,6 @@ def test_whatever_came_before_a_low_reading_leaves_the_alarm_standing(seed):
     water = {"do_mgl": oxygen, "temperature": rng.choice([nan, 20, 31], 30), "salinity": rng.choice([0, 0.1, 30], 30)}
     water["depth"] = rng.choice([0, 1], 30)
     assert all(np.array(active_by_reading("hypoxia", 15, **water))[oxygen < 2])
-
-
-def test_risk_is_the_share_of_futures_on_which_the_rule_fires():
-    futures = np.full((10, 24, 7), 6.0)
-    window = np.full((48, 7), 6.0)
-    futures[:7, 9:12, DO_MGL] = 3
-    risk = RULES["low_oxygen"].risk(Window(100, window), futures)
-    assert (risk.probability, risk.expected_at, risk.worst) == (0.7, hour_moment(110), 3)
-    window[-2:, TEMPERATURE] = 33  # hours already endured count
-    futures[:4, 0, TEMPERATURE] = 33
-    futures[4:, 5:7, TEMPERATURE] = 33
-    assert RULES["eastern_heat"].risk(Window(100, window), futures).probability == 0.4
-    futures[..., SALINITY] = nan
-    assert RULES["warm_and_fresh"].risk(Window(100, window), futures) is None
 
 
 def test_no_rule_speaks_of_safety():

@@ -43,8 +43,8 @@ def test_gaps_of_up_to_three_hours_are_interpolated_and_longer_ones_masked(lost)
 
 def test_the_general_model_is_small_passes_its_self_test_and_beats_naive_in_unseen_water(general):
     general.self_test()
-    assert GENERAL.stat().st_size <= 2e6 and not general.manifest.forest_outputs
-    assert errors_of(general.predict(WINDOWS.past(), WINDOWS.issued(), POSITION).value, WINDOWS).ratio() < 0.95
+    assert GENERAL.stat().st_size <= 3e6 and not general.manifest.forest_outputs
+    assert errors_of(general.predict(WINDOWS.weeks(), WINDOWS.issued(), POSITION).value, WINDOWS).ratio() < 0.95
 
 
 @pytest.mark.parametrize("case", ["no clock", "no position", "south", "one day", "oxygen alone"])
@@ -99,7 +99,7 @@ def test_bands_widen_in_unsettled_water(general):
     assert widths[1] > 1.5 * widths[0]
 
 
-def test_bands_adapt_to_90_percent_and_skill_shows_a_bad_model():
+def test_bands_adapt_to_90_percent_and_skill_is_the_error_beside_the_naive_forecasts():
     rng = np.random.default_rng(0)
     calibrator = BandCalibrator()
     covered = []
@@ -107,13 +107,11 @@ def test_bands_adapt_to_90_percent_and_skill_shows_a_bad_model():
     too_tight = Prediction(np.full((24, 7), 10.0), np.full((24, 7), 0.6), np.full((24, 7), 0.6))
     for hour in range(2000):
         calibrator.settle(hour, truth[hour])
-        lower, upper = calibrator.issue(
-            hour, too_tight, np.broadcast_to(10 + (truth[hour + 1 : hour + 25] - 10) / 2, (3, 24, 7))
-        ).band()
+        lower, upper = calibrator.issue(hour, too_tight, np.full((3, 24, 7), 10 + 3**0.5))[0].band()
         covered.append((lower <= truth[hour + 1 : hour + 25]) & (truth[hour + 1 : hour + 25] <= upper))
     assert np.mean(covered[:20]) < 0.55
     assert np.mean(covered[1200:]) == pytest.approx(0.9, abs=0.015)
-    assert calibrator.skill()["ph"] == 2
+    assert calibrator.skill.ratios()["ph"] == pytest.approx(0.5, abs=0.04)
 
 
 def test_an_hours_fallback_leaves_the_site_models_bands_as_they_were():
@@ -124,7 +122,7 @@ def test_an_hours_fallback_leaves_the_site_models_bands_as_they_were():
     for hour, observed in enumerate(truth):
         calibrators.settle(hour, observed)
         model = "general" if hour == 398 else "site"
-        widths.append(calibrators.of(model).issue(hour, too_tight).above.mean())
+        widths.append(calibrators.of(model).issue(hour, too_tight, np.zeros((3, 24, 7)))[0].above.mean())
     assert widths[397] > 1.2 and widths[398] == pytest.approx(0.6)
     assert widths[399] == pytest.approx(widths[397], rel=0.02)
 

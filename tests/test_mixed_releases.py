@@ -6,15 +6,21 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 from farm import START_S
 from support import REEFCAST, eventually, get, process, reefcast
 
 from reefcast.forecast.bundle import Bundle
+from reefcast.forecast.model import Model
 from reefcast.plain_csv import write_plain_csv
 from reefcast_demo.broker import free_port
+from reefcast_trainer.evaluate.replay import Forecaster
+from reefcast_trainer.files.readings import ReadOptions
+from reefcast_trainer.files.record import read_record
 from reefcast_trainer.synthetic import synthetic_record
+from reefcast_trainer.windows import windows_of
 
 OLD_BUOY = """
 import sys
@@ -110,7 +116,9 @@ def test_an_old_database_opens_with_its_outbox_and_its_standing_alarm(farm, run_
 
 
 @pytest.mark.slow
-def test_a_site_bundle_forecasts_the_same_values_whichever_release_trained_or_reads_it(released, site_bundle, tmp_path):
+def test_an_old_bundle_forecasts_as_it_did_and_an_old_buoy_says_why_it_refuses_a_new_one(
+    released, site_bundle, tmp_path
+):
     def old_reefcast(*arguments):
         subprocess.run([*REEFCAST, *map(str, arguments)], env=released, check=True, capture_output=True)
 
@@ -119,7 +127,15 @@ def test_a_site_bundle_forecasts_the_same_values_whichever_release_trained_or_re
     assert Bundle(old_bundle).manifest.forest_outputs
     water = tmp_path / "water.csv"
     write_plain_csv(water, synthetic_record(days=10, seed=4))
-    for bundle in (old_bundle, site_bundle):
-        old_reefcast("hindcast", water, "--model", bundle, "--out", tmp_path / "old.csv")
-        reefcast("hindcast", water, "--model", bundle, "--out", tmp_path / "new.csv")
-        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new.csv"), pd.read_csv(tmp_path / "old.csv"), atol=1e-4)
+    old_reefcast("hindcast", water, "--model", old_bundle, "--out", tmp_path / "old.csv")
+    reefcast("hindcast", water, "--model", old_bundle, "--out", tmp_path / "new.csv")
+    old, new = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("old", "new"))
+    windows = windows_of(read_record([water], ReadOptions(), print).cleaned().hourly, None)
+    unguarded = Forecaster.of(Model(old_bundle)).predict(windows).value
+    np.testing.assert_allclose(unguarded[~np.isnan(unguarded)], old.value, atol=1e-4)
+    before_the_guard_has_evidence = slice(24 * 24 * 7)
+    pd.testing.assert_frame_equal(new[before_the_guard_has_evidence], old[before_the_guard_has_evidence], atol=1e-4)
+
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        old_reefcast("hindcast", water, "--model", site_bundle, "--out", tmp_path / "old.csv")
+    assert b"upgrade reefcast" in refusal.value.stderr

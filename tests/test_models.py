@@ -52,10 +52,11 @@ def test_a_bundle_is_fed_the_inputs_that_it_declares(rig, heard, tmp_path):
 
     inputs = Inputs(("ph", "temperature"), 6, {"ph": 0.03, "temperature": 0.1}, ("spread", "scaled_change"))
     parts = {
-        bundle.NETWORK: _export(FittedModel(Return()), {"rows": torch.zeros(1, inputs.row_size)}),
+        bundle.NETWORK: _export(FittedModel(Return()), {"rows": torch.zeros(1, inputs.row_size)}, output_count=1),
         bundle.SCENARIOS: _npy(np.zeros((5, 24, 2), np.float32)),
         bundle.EXAMPLE_WINDOWS: _npy(np.full((1, 6, 2), 8.0)),
         bundle.EXAMPLE_HOURS: _npy(np.zeros(1)),
+        bundle.EXAMPLE_EXTREMES: _npy(np.full((1, 2, 11, 2), np.nan)),
         bundle.EXAMPLE_OUTPUTS: _npy(np.array([[8, 8], [0.03, 0.1], [0.03, 0.1]])[:, None, None].repeat(24, axis=2)),
     }
     rig.install(variant(tmp_path / "short.reef", parts, inputs=inputs, format=2))

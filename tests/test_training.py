@@ -28,7 +28,7 @@ UNSEEN = windows_of(HourlySeries(LATER, estuary(LATER, seed=5)), POSITION)[48:-2
 
 def errors(bundle, past=None):
     return errors_of(
-        Model(bundle).predict(UNSEEN.past() if past is None else past, UNSEEN.issued(), POSITION).value,
+        Model(bundle).predict(UNSEEN.weeks() if past is None else past, UNSEEN.issued(), POSITION).value,
         UNSEEN,
     )
 
@@ -83,17 +83,19 @@ def test_the_bundle_is_whole_and_holds_no_pickle(site_bundle):
 def test_the_site_model_beats_the_general_one_and_survives_a_lost_sensor(site_bundle):
     site = errors(site_bundle)
     assert site.ratio() < 0.95 * errors(GENERAL).ratio()
-    past = UNSEEN.past()
+    past = UNSEEN.weeks()
     past[..., PH] = np.nan
     assert (np.delete(errors(site_bundle, past).model / site.model, PH) < 1.1).all()
-    untimed = Model(site_bundle).predict(UNSEEN.past(), np.full(len(UNSEEN), np.nan), None)
+    untimed = Model(site_bundle).predict(UNSEEN.weeks(), np.full(len(UNSEEN), np.nan), None)
     assert errors_of(untimed.value, UNSEEN).ratio() < 1
 
 
 @pytest.mark.slow
 def test_the_same_input_and_seed_give_the_same_forecasts():
     forecasts = [
-        train_site("a", synthetic_record(days=60), load_recipe("default"), POSITION, seed).fitted.predict(UNSEEN)
+        train_site("a", synthetic_record(days=60), load_recipe("default"), POSITION, seed)
+        .fitted.predict(UNSEEN)
+        .curves()
         for seed in (1, 1, 2)
     ]
     assert np.array_equal(forecasts[0], forecasts[1]) and not np.array_equal(forecasts[0], forecasts[2])

@@ -92,6 +92,8 @@ def test_the_page_on_a_phone_is_complete_from_retained_messages(rig, shore, hear
         expect(page.locator(".chart .band")).to_have_count(7)
         expect(page.get_by_text("forecast of Sun, Jul 12, 3:00 AM")).to_be_visible()
         expect(page.get_by_text("<img src=x")).to_be_visible()
+        low = max(heard.of("forecast"), key=lambda forecast: forecast["issued_at"])["variables"]["do_mgl"]["low"]
+        expect(page.locator(".chart").first).to_contain_text(f"Forecast low {low['value']:.1f} mg/L")
         assert page.locator(".threshold").count() >= 1 and page.locator(".flag4").count() == 1
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         page.get_by_label("°F and feet").check()

@@ -84,13 +84,25 @@ class Observation(Message, kw_only=True):
 Day = Annotated[list[float], Meta(min_length=HORIZON_HOURS, max_length=HORIZON_HOURS)]
 
 
+class WireExtreme(Struct):
+    """The lowest or highest hourly value of the next 24. Nine in ten lie between `lower` and `upper`."""
+
+    value: float
+    lower: float
+    upper: float
+    expected_at: Time
+
+
 class VariableForecast(Struct):
-    """`lower` and `upper` are the 90 % band."""
+    """`lower` and `upper` are the 90 % band. `naive_share` is above 0 while the naive forecast has done better."""
 
     unit: str
     value: Day
     lower: Day
     upper: Day
+    low: WireExtreme | None = None
+    high: WireExtreme | None = None
+    naive_share: Annotated[float, Meta(ge=0, le=1)] = 0
 
 
 class History(Struct):
@@ -102,12 +114,16 @@ class History(Struct):
 
 
 class WireRisk(Struct):
-    """The chance that a rule fires in the next 24 hours, when, and the worst value of its first variable."""
+    """The chance that a rule fires in the next 24 hours, and when.
+
+    `worst` is the forecast low or high of its first variable. One day in twenty goes past `worst_case`.
+    """
 
     probability: Annotated[float, Meta(ge=0, le=1)]
     expected_at: Time | None
     variable: str
     worst: float
+    worst_case: float | None = None
 
 
 class Forecast(Message, kw_only=True):
@@ -189,7 +205,7 @@ class WireHeatStress(Struct):
 
 
 class Health(Message, kw_only=True):
-    """`skill` is recent RMSE over the naive forecast's; `outlook` is each variable's forecast low and high."""
+    """`skill` is the model's recent RMSE over the naive forecast's; `outlook` is each forecast low and high."""
 
     kind = "health"
     time: Time

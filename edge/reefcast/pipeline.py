@@ -21,9 +21,11 @@ from reefcast.core.series import Window
 from reefcast.core.times import HOUR_S, moment
 from reefcast.core.variables import FORECAST_VARIABLES, TEMPERATURE
 from reefcast.forecast.bands import Calibrators
-from reefcast.forecast.prediction import ModelResult, Prediction
+from reefcast.forecast.outlook import Outlook
+from reefcast.forecast.prediction import ModelResult
 from reefcast.quality.layout import Layout
 from reefcast.quality.recent import RecentReadings
+from reefcast.quality.weeks import RecentWeeks
 
 
 class PipelineState(Struct):
@@ -34,7 +36,7 @@ class PipelineState(Struct):
 
 
 class IssuedForecast(NamedTuple):
-    prediction: Prediction  # with its band calibrated
+    outlook: Outlook  # whose prediction is guarded, and has its band calibrated
     risks: dict[str, Risk]  # by rule
 
 
@@ -53,6 +55,7 @@ class Pipeline:
         self.state = state
         self.calibrators = calibrators
         self.recent = RecentReadings()
+        self.weeks = RecentWeeks()
         self.lookout = Lookout(state.alerts, rules, layout, period_s)
         self._rules = rules
         self._max_monthly_mean = max_monthly_mean
@@ -75,12 +78,12 @@ class Pipeline:
         window: Window,
         result: ModelResult | None,
         now: Stamp,
-        naive: Array | None = None,
+        naive: Array,
         in_service: bool = False,
     ) -> IssuedForecast | None:
         """Score the forecasts that have come due, issue the model's new one if it has any, and judge it.
 
-        `naive` is (kind, lead, variable), and serves only to tell the model's skill.
+        `naive` is (kind, lead, variable).
         """
         if now.trusted:
             daily = self.state.daily_temperature
@@ -88,8 +91,10 @@ class Pipeline:
         self.calibrators.settle(window.hour, window.values[-1].astype(np.float32))
         issued = None
         if result and not np.isnan(result.prediction.value[0]).all():
-            prediction = self.calibrators.of(result.model).issue(window.hour, result.prediction, naive)
-            issued = IssuedForecast(prediction, self._risks(window, prediction, result.error_scenarios))
+            prediction, naive_shares = self.calibrators.of(result.model).issue(window.hour, result.prediction, naive)
+            outlook = Outlook(prediction, result.error_scenarios, naive_shares)
+            risks = {rule.name: risk for rule in self._rules if (risk := rule.risk(window, outlook))}
+            issued = IssuedForecast(outlook, risks)
         if self._rules and not in_service:
             self.lookout.judge_forecast(issued.risks if issued else {}, moment(now.utc_s))
             self.lookout.judge_heat_stress(self.heat_stress(now), self.recent, now.utc_s)
@@ -101,9 +106,3 @@ class Pipeline:
             return None
         day = coral.last_whole_day(int(now.utc_s // HOUR_S))
         return coral.heat_stress(self.state.daily_temperature, day, self._max_monthly_mean)
-
-    def _risks(self, window: Window, prediction: Prediction, error_scenarios: Array) -> dict[str, Risk]:
-        if not self._rules:
-            return {}
-        futures = prediction.futures(error_scenarios)
-        return {rule.name: risk for rule in self._rules if (risk := rule.risk(window, futures))}

@@ -5,9 +5,9 @@ from datetime import datetime
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from reefcast.core.alert import Alert, EndedAlert, Evidence
+from reefcast.core.alert import Alert, EndedAlert, Evidence, Risk
 from reefcast.core.times import duration, moment
-from reefcast.core.variables import VARIABLES
+from reefcast.core.variables import VARIABLES, Variable
 from reefcast_shore.buoy import SILENT_AFTER_S, UNKNOWN_TIME, urgency
 
 Priority = Literal["urgent", "high", "default"]  # ntfy's names
@@ -87,6 +87,13 @@ def raised(context: Context, alerts: Sequence[Alert], confirmed: bool = False) -
     return _notice(context, headline, lines, "urgent" if worst.severity == "alarm" else "high", alerts)
 
 
+def _worst_foreseen(risk: Risk) -> str:
+    """To the same decimals as the page."""
+    variable = VARIABLES.get(risk.variable, Variable(name=risk.variable, label="", unit=""))
+    text = f"worst about {risk.worst:.{variable.decimals}f} {variable.unit}"
+    return text if risk.worst_case is None else f"{text}, and possibly {risk.worst_case:.{variable.decimals}f}"
+
+
 def foreseen(context: Context, alerts: Sequence[Alert]) -> Notice:
     alerts = sorted(alerts, key=urgency)
     lines = []
@@ -95,9 +102,7 @@ def foreseen(context: Context, alerts: Sequence[Alert]) -> Notice:
         if risk := alert.risk:
             expected = f", expected {local(risk.expected_at)}" if risk.expected_at else ""
             line += f" {risk.probability:.0%} chance within 24 hours{expected};"
-            line += (
-                f" worst about {risk.worst:g} {VARIABLES[risk.variable].unit if risk.variable in VARIABLES else ''}."
-            )
+            line += f" {_worst_foreseen(risk)}."
         lines.append(line)
     return _notice(context, alerts[0].message, [*lines, f"Forecast made {local(context.clock_s)}."], "high", alerts)
 

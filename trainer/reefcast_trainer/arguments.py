@@ -56,6 +56,9 @@ def add_commands(commands: Commands) -> None:
     hindcast.add_argument(
         "--alerts", type=Path, metavar="FILE", help="also write what the default rules would have raised"
     )
+    hindcast.add_argument(
+        "--risks", type=Path, metavar="FILE", help="also write each default rule's chance and warning, hour by hour"
+    )
     benchmark = add("benchmark", "compare models on identical windows", "commands.benchmark", "train", "benchmark")
     benchmark.add_argument("--full", action="store_true", help="the paper's full sizes; takes hours")
     benchmark.add_argument("--seed", type=natural, default=0)

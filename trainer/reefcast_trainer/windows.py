@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from reefcast.core.arrays import Array
-from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS, HourlySeries
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS, SUMMARY_HOURS, HourlySeries
 from reefcast.core.times import HOUR_S, iso
 from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.astronomy import Position, clock_features
 from reefcast.forecast.features import MIN_HISTORY_HOURS, TRAINING_INPUTS, Features, make_features
 
-BATCH_WINDOWS = 2048  # windows whose features are held in memory at once
-_PAST = np.arange(1 - HISTORY_HOURS, 1)
-_FUTURE = np.arange(1, HORIZON_HOURS + 1)
+BATCH_WINDOWS = 512  # windows whose features are held in memory at once
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,24 @@ class Windows:
 
     def past(self) -> Array:
         """(window, hour, variable), oldest first."""
-        past: Array = self.values[self.origins[:, None] + _PAST]
-        return past
+        return self.around(HISTORY_HOURS, 0)
+
+    def weeks(self) -> Array:
+        """(window, hour, variable): the past, as far back as a summary goes."""
+        return self.around(SUMMARY_HOURS, 0)
 
     def future(self) -> Array:
         """(window, lead, variable)."""
-        future: Array = self.values[self.origins[:, None] + _FUTURE]
-        return future
+        return self.around(0, HORIZON_HOURS)
+
+    def around(self, past_hours: int, future_hours: int) -> Array:
+        """(window, hour, variable), as a copy."""
+        stretches = sliding_window_view(self.values, past_hours + future_hours, axis=0).swapaxes(1, 2)
+        hours: Array = stretches[self.origins + 1 - past_hours]
+        return hours
 
     def features(self) -> Features:
-        return make_features(self.past(), clock_features(self.issued(), self.position), TRAINING_INPUTS)
+        return make_features(self.weeks(), clock_features(self.issued(), self.position), TRAINING_INPUTS)
 
     def period(self) -> tuple[str, str]:
         """The first and last hours that have a value, in ISO 8601."""
@@ -74,13 +81,19 @@ class Windows:
 
 def windows_of(record: HourlySeries, position: Position | None) -> Windows:
     """One window for every hour from the first to the last, but for the depths of long gaps."""
-    breaks = np.flatnonzero(np.diff(record.hours) > HISTORY_HOURS + HORIZON_HOURS)
-    runs = list(zip(record.hours[np.append(0, breaks + 1)], record.hours[np.append(breaks, -1)]))
-    hours = np.concatenate([np.arange(first - HISTORY_HOURS, last + HORIZON_HOURS + 1) for first, last in runs])
+    laid_out = _runs(record.hours, SUMMARY_HOURS + 2 * HORIZON_HOURS)
+    hours = np.concatenate([np.arange(first - SUMMARY_HOURS, last + 2 * HORIZON_HOURS + 1) for first, last in laid_out])
     values = np.full((len(hours), VARIABLE_COUNT), np.nan, np.float32)
     values[np.searchsorted(hours, record.hours)] = record.values
+    runs = _runs(record.hours, HISTORY_HOURS + HORIZON_HOURS)
     issued = np.concatenate([np.arange(first, min(last + HORIZON_HOURS, record.hours[-1]) + 1) for first, last in runs])
     return Windows(hours, values, np.searchsorted(hours, issued), position)
+
+
+def _runs(hours: Array, max_step: int) -> list[tuple[int, int]]:
+    """The first and last hour of each."""
+    breaks = np.flatnonzero(np.diff(hours) > max_step)
+    return list(zip(hours[np.append(0, breaks + 1)], hours[np.append(breaks, -1)]))
 
 
 def split(record: HourlySeries, position: Position | None, *cuts: float) -> list[Windows]:

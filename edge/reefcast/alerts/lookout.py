@@ -16,6 +16,7 @@ from reefcast.core.variables import OXYGEN
 from reefcast.quality.layout import Layout
 from reefcast.quality.recent import RecentReadings
 
+KEEPING_SHARE = 1 / 3  # of a rule's `probability`: a warning stands down to this, so that it does not flap
 _MAX_GAP_S = 3 * HOUR_S  # after a longer one, nothing is known to have held
 
 
@@ -107,7 +108,7 @@ class Lookout:
             name = f"{rule.name}:forecast"
             standing = self.alerts.active.get(name)
             risk = risks.get(rule.name)
-            if risk and risk.probability >= (rule.probability / 2 if standing else rule.probability):
+            if risk and risk.probability >= rule.probability * (KEEPING_SHARE if standing else 1):
                 self.alerts.keep_up(Alert(name, "forecast", "watch", f"Forecast: {rule.message}", now, risk))
             elif risk or not (standing and standing.risk and now < (standing.risk.expected_at or now)):
                 self.alerts.end(name, now)

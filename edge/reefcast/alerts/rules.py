@@ -1,4 +1,4 @@
-"""Alert rules, and the chance that one fires on a forecast's paths."""
+"""Alert rules, and the chance that one fires in the next day."""
 
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -11,9 +11,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from reefcast.core.alert import Risk, Severity
 from reefcast.core.arrays import Array
-from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS, Window
+from reefcast.core.series import HISTORY_HOURS, Window
 from reefcast.core.times import hour_moment
 from reefcast.core.variables import FORECAST_VARIABLES
+from reefcast.forecast.outlook import Outlook
+from reefcast.forecast.prediction import HIGH, LOW
 from reefcast.tomlfile import Settings, read_toml
 
 PRESETS = Path(__file__).with_name("presets")
@@ -34,6 +36,11 @@ class Condition(Settings, frozen=True, kw_only=True):
     def threshold(self) -> float:
         return self.below or self.above or 0.0
 
+    @property
+    def side(self) -> int:
+        """Which of the day's extremes decides it."""
+        return HIGH if self.below is None else LOW
+
     def holds(self, values: Array | float, slack: float = 0) -> Any:
         """A boolean for each value. `slack` moves the threshold towards the safe side."""
         return values >= self.threshold - slack if self.below is None else values < self.below + slack
@@ -45,7 +52,7 @@ class Rule(Settings, frozen=True, kw_only=True):
     when: Annotated[list[Condition], Meta(min_length=1)]
     severity: Severity = "watch"
     hours: Annotated[int, Meta(ge=1, le=HISTORY_HOURS)] = 1
-    probability: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    probability: Annotated[float, Meta(gt=0, le=1)] = 0.3  # docs/accuracy.md has what other levels would catch
 
     def check_names(self, channels: Collection[str]) -> None:
         known = [*FORECAST_VARIABLES, *HEAT_STRESS_NAMES, "battery", *channels]
@@ -57,24 +64,35 @@ class Rule(Settings, frozen=True, kw_only=True):
         holding = np.logical_and.reduce([c.holds(series[c.variable]) for c in self.when])
         return np.asarray(sliding_window_view(holding, self.hours, axis=-1).all(axis=-1))
 
-    def risk(self, window: Window, futures: Array) -> Risk | None:
-        """From the share of `futures` (scenario, lead, variable) on which the rule fires; None if they cannot say."""
-        series = {}
-        for name in (condition.variable for condition in self.when):
-            if name not in FORECAST_VARIABLES or np.isnan(futures[0, 0, FORECAST_VARIABLES.index(name)]):
-                return None
-            slot = FORECAST_VARIABLES.index(name)
-            endured = window.values[HISTORY_HOURS - self.hours + 1 :, slot]  # these hours count too
-            series[name] = np.hstack([np.tile(endured, (len(futures), 1)), futures[..., slot]])
-        fired = self.fires(series)  # (scenario, lead)
-        hit = fired.any(axis=1)
-        expected_at = None
-        if hit.any():
-            expected_at = hour_moment(window.hour + 1 + int(np.median(fired[hit].argmax(axis=1))))
+    def risk(self, window: Window, outlook: Outlook) -> Risk | None:
+        """None if a variable has no forecast."""
+        if any(condition.variable not in FORECAST_VARIABLES for condition in self.when):
+            return None
+        slots = [FORECAST_VARIABLES.index(condition.variable) for condition in self.when]
+        if np.isnan(outlook.prediction.value[0, slots]).any():
+            return None
         first = self.when[0]
-        ahead = series[first.variable][:, -HORIZON_HOURS:]
-        extremes = ahead.max(axis=1) if first.below is None else ahead.min(axis=1)
-        return Risk(round(float(hit.mean()), 2), expected_at, first.variable, round(float(np.median(extremes)), 2))
+        extreme = outlook.extreme(first.side, slots[0])
+        # The forecast of the day's extreme knows best whether a threshold is passed at all. Only the futures know
+        # whether that lasts, or comes together with another condition.
+        probability = min(outlook.chance_of_passing(c.side, slot, c.threshold) for c, slot in zip(self.when, slots))
+        first_leads = self._first_leads(window, outlook.futures, slots) if probability else []
+        if self.hours > 1 or len(self.when) > 1:
+            probability = min(probability, len(first_leads) / len(outlook.futures))
+        lead = sorted(first_leads)[(len(first_leads) - 1) // 2] if first_leads else extreme.lead
+        expected_at = hour_moment(window.hour + lead) if probability else None
+        return Risk(round(probability, 2), expected_at, first.variable, extreme.likely, extreme.worst_case)
+
+    def _first_leads(self, window: Window, futures: Array, slots: list[int]) -> list[int]:
+        """For each of the futures (scenario, lead, variable) on which the rule fires, the lead at which it does."""
+        endured = window.values[HISTORY_HOURS - self.hours + 1 :]  # these hours count too
+        series = {
+            FORECAST_VARIABLES[slot]: np.hstack([np.tile(endured[:, slot], (len(futures), 1)), futures[..., slot]])
+            for slot in slots
+        }
+        fired = self.fires(series)  # (scenario, lead)
+        leads: list[int] = (1 + fired[fired.any(axis=1)].argmax(axis=1)).tolist()
+        return leads
 
 
 class _Preset(Settings, frozen=True):

@@ -15,7 +15,8 @@ class Risk(Struct, frozen=True):
     probability: float  # that it fires within the horizon
     expected_at: datetime | None
     variable: str  # the rule's first
-    worst: float  # of that variable
+    worst: float  # that variable's likely low, or its high
+    worst_case: float | None = None  # one day in twenty goes further
 
 
 class Evidence(Struct, frozen=True):

@@ -12,6 +12,8 @@ from reefcast.core.variables import FORECAST_VARIABLES, present
 
 HISTORY_HOURS = 48  # in a window
 HORIZON_HOURS = 24  # in a forecast
+SUMMARY_DAYS = 30  # of hourly values that a model's summary is made from; a whole cycle of the moon
+SUMMARY_HOURS = 24 * SUMMARY_DAYS
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class ReadingSeries:
     def usable(self, name: str) -> Array:
         """Failed values become NaN; suspect ones are used."""
         return self.without(name, FAILING)
+
+    def in_time_order(self) -> "ReadingSeries":
+        order = np.argsort(self.times_s, kind="stable")
+        values = {name: column[order] for name, column in self.values.items()}
+        reasons = {name: column[order] for name, column in self.reasons.items()}
+        return ReadingSeries(self.times_s[order], values, reasons)
 
 
 class HourlySeries(NamedTuple):

@@ -27,7 +27,7 @@ class Checks(NamedTuple):
 class Forecasting(NamedTuple):
     """In the variable's unit."""
 
-    resolution: float  # about one step of a sonde's; the least spread of a window, so that still water has one
+    min_spread: float  # of a window, so that still water has one; well under a reef's daily swing
     naive_half_band: float  # the least half-width of the naive forecast's band
     floor: float = -math.inf  # no forecast goes lower
 
@@ -69,7 +69,7 @@ _TABLE = (
         decimals=1,
         possible=(-5, 45),
         checks=Checks(usual=(-2, 38), step=3, spike=8, per_hour=5, flat=0.005),
-        forecasting=Forecasting(resolution=0.1, naive_half_band=0.5, floor=-5),
+        forecasting=Forecasting(min_spread=0.01, naive_half_band=0.5, floor=-5),
     ),
     Variable(
         name="salinity",
@@ -79,7 +79,7 @@ _TABLE = (
         decimals=1,
         possible=(0, 70),
         checks=Checks(usual=(0, 42), step=6, spike=15, per_hour=12, flat=0.005),
-        forecasting=Forecasting(resolution=0.05, naive_half_band=0.3, floor=0),
+        forecasting=Forecasting(min_spread=0.01, naive_half_band=0.3, floor=0),
         derived_from=(
             Formula("conductivity", ("temperature",), seawater.practical_salinity),
             Formula("specific_conductance", ("temperature",), seawater.salinity_from_specific, needs_conditions=False),
@@ -93,7 +93,7 @@ _TABLE = (
         decimals=3,
         possible=(-2, 2),
         checks=Checks(usual=(-0.3, 0.3), step=0.1, spike=0.3),
-        forecasting=Forecasting(resolution=1e-5, naive_half_band=1e-4),
+        forecasting=Forecasting(min_spread=1e-5, naive_half_band=1e-4),
     ),
     Variable(
         name="tide",
@@ -102,7 +102,7 @@ _TABLE = (
         spellings=units.TO_METRES_OF_WATER,
         possible=(-20, 200),
         checks=Checks(usual=(-10, 100), step=0.5, spike=1.5, per_hour=2, flat=0.001),
-        forecasting=Forecasting(resolution=0.02, naive_half_band=0.1),
+        forecasting=Forecasting(min_spread=0.005, naive_half_band=0.1),
     ),
     Variable(
         name="do_percent",
@@ -112,7 +112,7 @@ _TABLE = (
         decimals=0,
         possible=(-5, 500),
         checks=Checks(usual=(0, 250), step=40, spike=100, per_hour=60, zero_from=35, flat=0.05),
-        forecasting=Forecasting(resolution=1.0, naive_half_band=5, floor=0),
+        forecasting=Forecasting(min_spread=0.2, naive_half_band=5, floor=0),
         derived_from=(Formula("do_mgl", ("temperature", "salinity"), seawater.percent_from_mgl),),
     ),
     Variable(
@@ -123,7 +123,7 @@ _TABLE = (
         decimals=1,
         possible=(-0.5, 50),
         checks=Checks(usual=(0, 20), step=3, spike=8, per_hour=5, zero_from=3, flat=0.005),
-        forecasting=Forecasting(resolution=0.08, naive_half_band=0.4, floor=0),
+        forecasting=Forecasting(min_spread=0.015, naive_half_band=0.4, floor=0),
         derived_from=(Formula("do_percent", ("temperature", "salinity"), seawater.mgl_from_percent),),
     ),
     Variable(
@@ -133,7 +133,7 @@ _TABLE = (
         spellings=units.TO_PH,
         possible=(2, 12),
         checks=Checks(usual=(6, 9.5), step=0.4, spike=1, per_hour=0.6, flat=0.005),
-        forecasting=Forecasting(resolution=0.03, naive_half_band=0.1, floor=0),
+        forecasting=Forecasting(min_spread=0.003, naive_half_band=0.1, floor=0),
     ),
     Variable(name="depth", label="Depth", unit="m", spellings=units.TO_METRES_OF_WATER),  # under a floating buoy
     Variable(name="conductivity", label="Conductivity", unit="mS/cm", spellings=units.TO_MS_PER_CM, possible=(-1, 200)),

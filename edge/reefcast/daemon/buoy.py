@@ -19,6 +19,7 @@ from reefcast.messages import Forecast, Message
 from reefcast.pipeline import Pipeline
 from reefcast.quality.assess import assess
 from reefcast.quality.recent import SPAN_S, RecentReadings
+from reefcast.quality.weeks import RecentWeeks
 from reefcast.sensors.bus import Sample
 from reefcast.sensors.calibration import measurements_in
 from reefcast.sensors.driver import Request
@@ -28,7 +29,6 @@ from reefcast.store.stored import StoredStamp
 from reefcast.uplink.publisher import MqttPublisher
 
 log = logging.getLogger(__name__)
-_RANGE_DECIMALS = 3
 
 
 class Buoy:
@@ -99,6 +99,7 @@ class Buoy:
             sequence = alerts.next_sequence(now.utc_s)
             self._store.redate(now, timeline.STEP_S, sequence, saved_state.state_rows(self._state, self._timeline))
         self._pipeline.recent = RecentReadings(self._store.recent(now, SPAN_S))
+        self._pipeline.weeks = RecentWeeks(self._store.weeks(now, self._pipeline.layout.channel_names))
 
     def set_in_service(self, in_service: bool) -> None:
         if in_service != self._in_service:
@@ -150,9 +151,10 @@ class Buoy:
     def has_closed(self, hour: int) -> bool:
         return hour <= (self._state.closed_hour or 0)
 
-    def window(self, hour: int) -> tuple[Window, Array]:
-        """The window that ends at `hour`, and its flags (hour, variable)."""
-        return self._pipeline.recent.window(hour)
+    def window(self, hour: int) -> tuple[Window, Array, Array]:
+        """The window that ends at `hour`, its flags, and the weeks that end with it. Both are (hour, variable)."""
+        window, flags = self._pipeline.recent.window(hour)
+        return window, flags, self._pipeline.weeks.take(window)
 
     def close_hour(self, window: Window, flags: Array, result: ModelResult | None) -> None:
         """`flags` are the window's (hour, variable). `result` is None if there was nothing to forecast from."""
@@ -180,7 +182,8 @@ class Buoy:
         state.model = forecast.model
         state.warnings = list(warnings)
         for name, each in forecast.variables.items():
-            state.ranges[name] = round(min(each.value), _RANGE_DECIMALS), round(max(each.value), _RANGE_DECIMALS)
+            if each.low and each.high:
+                state.ranges[name] = each.low.value, each.high.value
 
     def publish_health(self) -> None:
         self._commit()

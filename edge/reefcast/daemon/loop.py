@@ -157,14 +157,14 @@ class Daemon:
         self._forecasting = True
         threading.Thread(target=self._forecast, args=(*self._buoy.window(hour), now), daemon=True).start()
 
-    def _forecast(self, window: Window, flags: Array, began: Stamp) -> None:
+    def _forecast(self, window: Window, flags: Array, weeks: Array, began: Stamp) -> None:
         """In its own thread. A buoy that sleeps has no usable history without a trusted time."""
         result = None
         try:
             if (began.trusted or not self._once) and can_forecast(window.values):
                 hour = window.hour if began.trusted else None
                 config = self._config
-                result = forecast_with_fallback(self._worker, config.state_folder, window.values, hour, config.position)
+                result = forecast_with_fallback(self._worker, config.state_folder, weeks, hour, config.position)
         finally:
             self._events.put(partial(self._on_forecast, window, flags, result, began))
 

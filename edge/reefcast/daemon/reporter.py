@@ -16,7 +16,8 @@ from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, present
 from reefcast.daemon.host import describe_system
 from reefcast.daemon.saved_state import SavedState
 from reefcast.daemon.timeline import Source
-from reefcast.forecast.prediction import DECIMALS, Prediction
+from reefcast.forecast.outlook import Extreme, Outlook
+from reefcast.forecast.prediction import DECIMALS, HIGH, LOW
 from reefcast.messages import (
     AlertSet,
     Forecast,
@@ -28,6 +29,7 @@ from reefcast.messages import (
     VariableForecast,
     WireAlert,
     WireEndedAlert,
+    WireExtreme,
     WireHeatStress,
     WireRisk,
     WireValue,
@@ -60,7 +62,7 @@ class Reporter:
             issued_at=hour_moment(window.hour),
             valid_at=[hour_moment(window.hour + lead) for lead in range(1, HORIZON_HOURS + 1)],
             model=model,
-            variables=_variables(issued.prediction),
+            variables=_variables(issued.outlook, window.hour),
             history=_history(window.values, flags),
             risks=recast(issued.risks, dict[str, WireRisk]),
             sequence=self._state.alerts.next_sequence(now.utc_s),
@@ -102,7 +104,7 @@ class Reporter:
             alerts=list(state.alerts.active),
             model=state.model,
             model_warnings=state.warnings,
-            skill=self._pipeline.calibrators.of(state.model).skill() if state.model else {},
+            skill=self._pipeline.calibrators.of(state.model).skill.ratios() if state.model else {},
             outlook=state.ranges,
             coral=recast(stress, WireHeatStress) if stress else None,
             backlog=self._store.backlog(),
@@ -151,15 +153,29 @@ class Reporter:
         return name in self._pipeline.layout.channel_names
 
 
-def _variables(prediction: Prediction) -> dict[str, VariableForecast]:
+def _variables(outlook: Outlook, hour: int) -> dict[str, VariableForecast]:
+    prediction = outlook.prediction
     value, lower, upper = (
         part.astype(float).round(DECIMALS).T.tolist() for part in (prediction.value, *prediction.band())
     )
     variables = {}
     for slot in present(prediction.value):
         name = FORECAST_VARIABLES[slot]
-        variables[name] = VariableForecast(VARIABLES[name].unit, value[slot], lower[slot], upper[slot])
+        variables[name] = VariableForecast(
+            VARIABLES[name].unit,
+            value[slot],
+            lower[slot],
+            upper[slot],
+            low=_extreme(outlook.extreme(LOW, slot), hour),
+            high=_extreme(outlook.extreme(HIGH, slot), hour),
+            naive_share=round(float(outlook.naive_shares[slot]), 2),
+        )
     return variables
+
+
+def _extreme(extreme: Extreme, hour: int) -> WireExtreme:
+    lower, upper = sorted([extreme.worst_case, extreme.best_case])
+    return WireExtreme(extreme.likely, lower, upper, hour_moment(hour + extreme.lead))
 
 
 def _history(values: Array, flags: Array) -> dict[str, History]:

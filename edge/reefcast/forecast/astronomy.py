@@ -75,7 +75,7 @@ def _cycles(position: Position | None) -> list[list[_Term]]:
     return cycles
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _waves(position: Position | None) -> _Waves:
     """Every column as a sum of cosines, so that one call computes them all."""
     clock_trusted = [_Term(1.0, 0.0)]

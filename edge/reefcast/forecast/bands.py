@@ -1,4 +1,4 @@
-"""Scoring forecasts as they come due: adaptive conformal bands, and recent skill against the naive forecast."""
+"""Scoring forecasts as they come due: adaptive conformal bands, for the model and its guard together."""
 
 from collections.abc import Sequence
 
@@ -6,20 +6,19 @@ import numpy as np
 
 from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
-from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
+from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.naive import NAIVE_NAMES
 from reefcast.forecast.prediction import COVERAGE, Prediction
+from reefcast.forecast.skill import Skill
 
 _LOG_STEP = 0.01  # change in the log of a band's width per miss (Gibbs and Candès 2021)
 _MIN_LOG_STRETCH = np.log(0.4)
 _MAX_LOG_STRETCH = np.log(4.0)
-_FADING = 1 - 1 / (7 * 24)  # an hour; skill reflects about a week
-_MIN_SCORED = 12 * HORIZON_HOURS
 _MAX_MODELS = 4  # the site's, the one before it, the general one and the naive forecast
 _LEADS = np.arange(HORIZON_HOURS)
 _NONE = -1
 
-# The `part` axis of an issued forecast. The naive kinds follow the value.
+# The `part` axis of an issued forecast. The value is the model's own, and the naive kinds follow it.
 _LOWER = 0
 _UPPER = 1
 _VALUE = 2
@@ -31,12 +30,10 @@ class BandCalibrator:
 
     def __init__(self) -> None:
         self._log_stretch = np.zeros((HORIZON_HOURS, VARIABLE_COUNT))
-        # Fading sums (contender, variable) of the squared errors of the model and each naive kind; then their count.
-        self._scores = np.zeros((_CONTENDERS + 1, VARIABLE_COUNT))
+        self.skill = Skill()
         # The last day's forecasts (slot, part, lead, variable), each in the slot of its hour of the day.
         self._issued = np.full((HORIZON_HOURS, _VALUE + _CONTENDERS, HORIZON_HOURS, VARIABLE_COUNT), np.nan, np.float32)
         self._issued_hours = np.full(HORIZON_HOURS, _NONE, np.int64)
-        self._has_naive = True  # a replay gives none, and is spared the work of telling skill
 
     @property
     def last_hour(self) -> int:
@@ -52,39 +49,30 @@ class BandCalibrator:
         self._log_stretch += np.where(scored, _LOG_STEP * (missed - (1 - COVERAGE)), 0)
         np.minimum(self._log_stretch, _MAX_LOG_STRETCH, out=self._log_stretch)
         np.maximum(self._log_stretch, _MIN_LOG_STRETCH, out=self._log_stretch)
-        if self._has_naive:
-            self._scores *= _FADING
-            self._scores[:-1] += ((due[:, _VALUE:] - observed) ** 2).sum(axis=0, where=scored[:, None])
-            self._scores[-1] += scored.sum(axis=0)
+        self.skill.add(due[:, _VALUE:] - observed, scored)
 
-    def issue(self, hour: int, prediction: Prediction, naive: Array | None = None) -> Prediction:
-        """The prediction with its band adapted. Only `skill` needs the `naive` forecasts (kind, lead, variable)."""
-        stretch = np.exp(self._log_stretch)
-        adapted = Prediction(prediction.value, prediction.below * stretch, prediction.above * stretch)
+    def issue(self, hour: int, prediction: Prediction, naive: Array) -> tuple[Prediction, Array]:
+        """The prediction as it is to be published, and the share (variable,) that the naive forecast has in it.
+
+        `naive` is (kind, lead, variable).
+        """
+        leaning = self.skill.leaning()
+        adapted = leaning.applied(prediction, naive).stretched(np.exp(self._log_stretch))
         issued = self._issued[hour % HORIZON_HOURS]
         issued[_LOWER], issued[_UPPER] = adapted.band()
-        issued[_VALUE] = adapted.value
-        self._has_naive = naive is not None
-        if self._has_naive:
-            issued[_VALUE + 1 :] = naive
+        issued[_VALUE] = prediction.value
+        issued[_VALUE + 1 :] = naive
         self._issued_hours[hour % HORIZON_HOURS] = hour
-        return adapted
+        return adapted, leaning.shares
 
     def forget_hours(self) -> None:
         self._issued_hours[:] = _NONE
 
-    def skill(self) -> dict[str, float]:
-        """Recent RMSE over that of the best naive forecast. Above 1, the model is doing harm."""
-        model = self._scores[0]
-        naive = self._scores[1:-1].min(axis=0)
-        count = self._scores[-1]
-        scored = np.flatnonzero((count >= _MIN_SCORED) & (naive > 0))
-        return {FORECAST_VARIABLES[i]: round(float(np.sqrt(model[i] / naive[i])), 2) for i in scored}
-
     def parts(self) -> dict[str, Array]:
         """The whole state as views, in pieces so that an hour rewrites few of them."""
         slots = {f"issued{slot}": forecast for slot, forecast in enumerate(self._issued)}
-        return {"stretch": self._log_stretch, "scores": self._scores, "hours": self._issued_hours} | slots
+        skill = {"scores": self.skill.scores, "disagreements": self.skill.disagreements}
+        return {"stretch": self._log_stretch, "hours": self._issued_hours} | skill | slots
 
 
 class Calibrators:

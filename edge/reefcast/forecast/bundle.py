@@ -13,7 +13,7 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from reefcast.core.series import HISTORY_HOURS
+from reefcast.core.series import HISTORY_HOURS, SUMMARY_HOURS
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.durable import replacing
 from reefcast.errors import UserError
@@ -40,6 +40,7 @@ LEAVES = "leaves.npy"
 EXAMPLE_WINDOWS = "selftest/windows.npy"
 EXAMPLE_HOURS = "selftest/hours.npy"
 EXAMPLE_OUTPUTS = "selftest/outputs.npy"
+EXAMPLE_EXTREMES = "selftest/extremes.npy"
 _MEMBER = re.compile(r"([\w-]+/)?[\w-]+\.\w+")
 _MAX_BYTES = 1 << 30
 _MAX_MEMBERS = 2000
@@ -100,6 +101,8 @@ def _check_inputs(inputs: Inputs, path: Path) -> None:
     lacking += [name for name in inputs.blocks if name not in inputs.block_sizes]
     if inputs.history_hours > HISTORY_HOURS:
         lacking.append(f"{inputs.history_hours} hours of history")
+    if inputs.summary_hours not in (0, SUMMARY_HOURS):
+        lacking.append(f"a summary of {inputs.summary_hours} hours")
     if lacking:
         raise UserError(f"{path} needs {', '.join(lacking)}, which this release cannot give it; upgrade reefcast")
     if inputs.history_hours < 1 or not inputs.blocks or inputs.min_spreads.keys() != set(inputs.variables):
@@ -153,9 +156,6 @@ class Bundle:
 
 
 def write_bundle(path: Path, manifest: Manifest, parts: dict[str, bytes]) -> None:
-    """In the oldest format that can hold it, so that a buoy need not be upgraded before it is retrained."""
-    if manifest.format == NEWEST_FORMAT and manifest.inputs == FORMAT_1_INPUTS:
-        manifest = msgspec.structs.replace(manifest, format=1)
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in parts.items()}
     text = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(manifest, sha256=checksums)))
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:

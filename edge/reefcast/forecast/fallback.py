@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from reefcast.core.arrays import Array
+from reefcast.core.series import HISTORY_HOURS
 from reefcast.forecast.astronomy import Position
 from reefcast.forecast.installed import GENERAL, site_bundle
 from reefcast.forecast.naive import NAIVE_SCENARIOS, naive_prediction
@@ -11,18 +12,18 @@ from reefcast.forecast.worker import ModelError, Worker
 
 
 def forecast_with_fallback(
-    worker: Worker, state_folder: Path, window: Array, hour: int | None, position: Position | None
+    worker: Worker, state_folder: Path, weeks: Array, hour: int | None, position: Position | None
 ) -> ModelResult:
-    """`window` is (hour, variable), and `hour` is None if the clock is not trusted."""
+    """`weeks` is (hour, variable) and ends with the window. `hour` is None if the clock is not trusted."""
     bundles = {"general": GENERAL}
     if site_bundle(state_folder).exists():
         bundles = {"site": site_bundle(state_folder)} | bundles
     failures = []
     for name, path in bundles.items():
         try:
-            result = worker.ask(path, window, hour, position)
+            result = worker.ask(path, weeks, hour, position)
         except ModelError as error:
             failures.append(f"the {name} model failed: {error}")
         else:
             return result._replace(warnings=(*failures, *result.warnings))
-    return ModelResult("naive", naive_prediction(window), NAIVE_SCENARIOS, tuple(failures))
+    return ModelResult("naive", naive_prediction(weeks[-HISTORY_HOURS:]), NAIVE_SCENARIOS, tuple(failures))

@@ -1,4 +1,4 @@
-"""The row of numbers that a model reads. Each bundle declares its own `Inputs`."""
+"""The numbers that a model reads. Each bundle declares its own `Inputs`."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -7,13 +7,15 @@ import numpy as np
 from msgspec import Struct
 
 from reefcast.core.arrays import Array
-from reefcast.core.series import HISTORY_HOURS
+from reefcast.core.series import HISTORY_HOURS, SUMMARY_HOURS
 from reefcast.core.variables import FORECASTING
 from reefcast.forecast.astronomy import CALENDAR_SIZE, TIDES_SIZE
+from reefcast.forecast.summary import SUMMARY_SIZE, summarize
 
 MAX_FILLED_GAP_HOURS = 3  # longer gaps are masked
 STALE_AFTER_HOURS = 6  # a variable with no value in this many gets no forecast
 MIN_HISTORY_HOURS = 12  # nor does one with fewer hourly values than a tidal cycle has
+_DAILY_CHANGE_IN_SPREAD = 0.3  # so that two calm days do not make a site's usual change look huge
 
 
 class Inputs(Struct, frozen=True, dict=True):
@@ -21,6 +23,7 @@ class Inputs(Struct, frozen=True, dict=True):
     history_hours: int
     min_spreads: dict[str, float]  # by variable, in its unit
     blocks: tuple[str, ...]  # of the row, in order; each is a key of `block_sizes`
+    summary_hours: int = 0  # 0 for a model that takes no summary
 
     @cached_property
     def block_sizes(self) -> dict[str, int]:
@@ -55,15 +58,17 @@ class Inputs(Struct, frozen=True, dict=True):
 TRAINING_INPUTS = Inputs(
     variables=tuple(FORECASTING),
     history_hours=HISTORY_HOURS,
-    min_spreads={name: forecasting.resolution for name, forecasting in FORECASTING.items()},
+    min_spreads={name: forecasting.min_spread for name, forecasting in FORECASTING.items()},
     blocks=("values", "scaled_change", "known", "last", "spread", "calendar", "tides"),
+    summary_hours=SUMMARY_HOURS,
 )
 
 
 class Features(NamedTuple):
     rows: Array  # (window, column)
     last: Array  # (window, 1, variable); NaN where there is to be no forecast
-    spread: Array  # (window, 1, variable): the window's standard deviation, plus the least spread
+    spread: Array  # (window, 1, variable): the window's standard deviation, plus a floor
+    summary: Array  # (window, variable, number), in spreads; zero where there is to be no forecast
 
 
 class FilledWindows(NamedTuple):
@@ -73,9 +78,9 @@ class FilledWindows(NamedTuple):
     known: Array  # observed, or interpolated
 
 
-def make_features(windows: Array, clock: Array, inputs: Inputs) -> Features:
-    """From windows (window, hour, variable) in the shape of `inputs`, and their `clock_features`."""
-    values = windows.astype(np.float32)
+def make_features(past: Array, clock: Array, inputs: Inputs) -> Features:
+    """From as many hours as there are (window, hour, variable of `inputs`), and the `clock_features` of the last."""
+    values = past[:, -inputs.history_hours :].astype(np.float32)
     known = ~np.isnan(values)
     if (known != known[:, :1]).any():  # usually a variable is either whole or absent
         values, known = fill_gaps(values)
@@ -84,6 +89,12 @@ def make_features(windows: Array, clock: Array, inputs: Inputs) -> Features:
     averaging = np.full(inputs.history_hours, 1 / inputs.history_hours, np.float32)  # quicker than `mean`
     variance = averaging @ (change * change) - (averaging @ change) ** 2
     spread = (np.sqrt(np.abs(variance)) + inputs.min_spread_array)[:, None]
+    summary = np.zeros((*level[:, -1].shape, SUMMARY_SIZE if inputs.summary_hours else 0), np.float32)
+    if inputs.summary_hours:
+        window, variable = np.nonzero(known.any(axis=1))
+        weeks = summarize(past[window, -inputs.summary_hours :, variable].T - level[window, -1, variable])
+        spread[window, 0, variable] += _DAILY_CHANGE_IN_SPREAD * weeks.usual_daily_change()
+        summary[window, variable] = weeks.in_spreads(spread[window, 0, variable]).T
     blocks = {
         "values": values,
         "scaled_change": change / spread,
@@ -94,7 +105,7 @@ def make_features(windows: Array, clock: Array, inputs: Inputs) -> Features:
         "tides": clock[:, CALENDAR_SIZE:],
     }
     rows = np.concatenate([blocks[name].reshape(len(values), -1) for name in inputs.blocks], axis=1, dtype=np.float32)
-    return Features(rows, values[:, -1:], spread)
+    return Features(rows, values[:, -1:], spread, summary)
 
 
 def _is_forecast(seen: Array) -> Array:

@@ -11,17 +11,26 @@ from reefcast.errors import UserError
 from reefcast.forecast import bundle as parts
 from reefcast.forecast.astronomy import Position, clock_features
 from reefcast.forecast.features import Features, make_features
-from reefcast.forecast.physics import make_physical
-from reefcast.forecast.prediction import Prediction
+from reefcast.forecast.physics import FLOORS, make_physical
+from reefcast.forecast.prediction import NO_EXTREMES, Prediction
 from reefcast.forecast.runtime import load_forest, onnx_session
 
 _SELF_TEST_TOLERANCE = 0.02  # of the band's width
 
 
-def in_own_units(features: Features, outputs: Array) -> Prediction:
-    """From outputs (window, part, lead, variable), whose parts are the change, below and above, in spreads."""
-    scaled = outputs * features.spread[:, None]
-    return Prediction(make_physical(features.last + scaled[:, 0], features.last), scaled[:, 1], scaled[:, 2])
+def in_own_units(features: Features, curves: Array, extremes: Array = NO_EXTREMES) -> Prediction:
+    """From a graph's outputs, which are in spreads.
+
+    `curves` is (window, part, lead, variable), whose parts are the change from the last value, below and above.
+    `extremes` is (window, side, level, variable), as changes too.
+    """
+    change, below, above = (curves * features.spread[:, None]).swapaxes(0, 1)
+    extremes = np.maximum(features.last[:, None] + extremes * features.spread[:, None], FLOORS)
+    return Prediction(make_physical(features.last + change, features.last), below, above, extremes)
+
+
+def _agree(found: Array, expected: Array) -> bool:
+    return np.allclose(found, expected, rtol=0, atol=_SELF_TEST_TOLERANCE, equal_nan=True)
 
 
 class Model:
@@ -41,6 +50,7 @@ class Model:
         self.error_scenarios = self._on_our_axis(scenarios)  # (scenario, lead, variable)
         with bundle.open(parts.NETWORK) as graph:
             self._session = onnx_session(graph.read())
+        self._feed_names = [each.name for each in self._session.get_inputs()]
         self._forest = None
         if self.manifest.forest_outputs:
             member = parts.library_member(parts.THIS_PLATFORM)
@@ -52,33 +62,36 @@ class Model:
             with bundle.open(member) as library:
                 self._forest = load_forest(library, self._array(parts.LEAVES), self.manifest.forest_outputs)
 
-    def predict(self, windows: Array, hours: Array, position: Position | None) -> Prediction:
-        """Forecast windows (window, hour, variable), each ending at its hour, which is NaN if the clock is not trusted.
+    def predict(self, past: Array, hours: Array, position: Position | None) -> Prediction:
+        """From the window and any earlier hours (window, hour, variable). `hours` are NaN if the clock is not trusted.
 
         A variable that the bundle does not know gets no forecast.
         """
-        windows = windows[:, -self._inputs.history_hours :]
         if not self._has_our_axis:
-            windows = windows[..., self._slots]
-        features = make_features(windows, clock_features(hours, self._position(position)), self._inputs)
-        feeds = {"rows": features.rows}
+            past = past[..., self._slots]
+        features = make_features(past, clock_features(hours, self._position(position)), self._inputs)
+        feeds = {"rows": features.rows, "summary": features.summary}
         if self._forest:
             feeds["forest"] = self._forest(features.rows)
-        outputs = self._session.run(["outputs"], feeds)[0]
+        outputs = self._session.run(None, {name: feeds[name] for name in self._feed_names})
         if not self._has_our_axis:
-            features = Features(features.rows, self._on_our_axis(features.last), self._on_our_axis(features.spread))
-            outputs = self._on_our_axis(outputs)
-        return in_own_units(features, outputs)
+            last, spread, *outputs = map(self._on_our_axis, (features.last, features.spread, *outputs))
+            features = features._replace(last=last, spread=spread)
+        return in_own_units(features, *outputs)
 
     def self_test(self) -> None:
         """Forecast the bundle's own examples, and compare with what the trainer got."""
-        windows = self._on_our_axis(self._array(parts.EXAMPLE_WINDOWS))
-        found = np.array(self.predict(windows, self._array(parts.EXAMPLE_HOURS), None))[..., self._slots]
-        expected = self._array(parts.EXAMPLE_OUTPUTS)
-        _, below, above = expected
+        past = self._on_our_axis(self._array(parts.EXAMPLE_WINDOWS))
+        prediction = self.predict(past, self._array(parts.EXAMPLE_HOURS), None)
+        curves = self._array(parts.EXAMPLE_OUTPUTS)
+        _, below, above = curves
         width = below + above
-        if not np.allclose(found / width, expected / width, rtol=0, atol=_SELF_TEST_TOLERANCE, equal_nan=True):
-            raise UserError(f"{self._bundle.path} failed its self-test on this machine; train it again")
+        checks = [(prediction.curves(), curves, width)]
+        if parts.EXAMPLE_EXTREMES in self.manifest.sha256:
+            checks.append((prediction.extremes, self._array(parts.EXAMPLE_EXTREMES), width[:, None, -1:]))
+        for found, expected, size in checks:
+            if not _agree(found[..., self._slots] / size, expected / size):
+                raise UserError(f"{self._bundle.path} failed its self-test on this machine; train it again")
 
     def _on_our_axis(self, values: Array) -> Array:
         ours = np.full((*values.shape[:-1], VARIABLE_COUNT), np.nan, values.dtype)

@@ -5,10 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from reefcast.core.arrays import Array
+from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.physics import FLOORS
 
 COVERAGE = 0.9
 DECIMALS = 5  # as published; a vertical velocity can be a fraction of a millimetre a second
+
+# The day's low and high are forecast as quantiles (side, level, variable). A level is the chance of a worse value,
+# so the lows rise along that axis and the highs fall.
+LEVELS = np.array([0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
+WORST_CASE, LIKELY, BEST_CASE = np.searchsorted(LEVELS, [0.05, 0.5, 0.95]).tolist()
+LOW = 0
+HIGH = 1
+NO_EXTREMES = np.full((2, len(LEVELS), VARIABLE_COUNT), np.nan, np.float32)
 
 
 class Band(NamedTuple):
@@ -17,15 +26,26 @@ class Band(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """In own units. Arrays are (lead, variable), or (window, lead, variable) for a batch. NaN is no forecast."""
+    """In own units. Curves are (lead, variable), and a batch has a `window` axis first. NaN is no forecast."""
 
     value: Array
     below: Array  # from the value down to the band's edge
     above: Array
+    extremes: Array = NO_EXTREMES  # NaN if the model does not forecast them directly
+
+    def curves(self) -> Array:
+        """The value, below and above as one array."""
+        return np.array([self.value, self.below, self.above])
 
     def band(self) -> Band:
         """Its edges, in the shape and units of `value`."""
         return Band(np.maximum(self.value - self.below, FLOORS), self.value + self.above)
+
+    def stretched(self, stretch: Array) -> "Prediction":
+        """One window's, with its uncertainty multiplied by `stretch` (lead, variable)."""
+        likely = self.extremes[:, LIKELY, None]
+        extremes = np.maximum(likely + (self.extremes - likely) * stretch.mean(axis=0), FLOORS)
+        return Prediction(self.value, self.below * stretch, self.above * stretch, extremes)
 
     def futures(self, error_scenarios: Array) -> Array:
         """One window's possible futures (scenario, lead, variable). In a scenario, ±1 is the band's edge."""
@@ -34,7 +54,7 @@ class Prediction(NamedTuple):
         return futures
 
     def one(self, window: int) -> "Prediction":
-        return Prediction(self.value[window], self.below[window], self.above[window])
+        return Prediction(self.value[window], self.below[window], self.above[window], self.extremes[window])
 
 
 class ModelResult(NamedTuple):

@@ -14,7 +14,7 @@ from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.astronomy import Position
-from reefcast.forecast.prediction import ModelResult, Prediction
+from reefcast.forecast.prediction import NO_EXTREMES, ModelResult, Prediction
 
 TIMEOUT_S = 120.0
 _IDLE_S = 5
@@ -26,7 +26,7 @@ class ModelError(Exception):
 
 class Request(msgspec.Struct):
     path: str
-    window: bytes
+    past: bytes  # float32 (hour, variable)
     hour: int | None  # None when the clock is not trusted
     position: Position | None
 
@@ -36,11 +36,13 @@ class Reply(msgspec.Struct):
     label: str = ""
     warnings: list[str] = []
     arrays: bytes = b""  # float32 (row, lead, variable): the value, below, above, and then the error scenarios
+    extremes: bytes = b""
 
     def unpack(self) -> ModelResult:
         arrays = np.frombuffer(self.arrays, np.float32).reshape(-1, HORIZON_HOURS, VARIABLE_COUNT)
         value, below, above = arrays[:3]
-        return ModelResult(self.label, Prediction(value, below, above), arrays[3:], tuple(self.warnings))
+        extremes = np.frombuffer(self.extremes, np.float32).reshape(NO_EXTREMES.shape)
+        return ModelResult(self.label, Prediction(value, below, above, extremes), arrays[3:], tuple(self.warnings))
 
 
 class Worker:
@@ -48,9 +50,9 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._used_at = 0.0
 
-    def ask(self, path: Path, window: Array, hour: int | None, position: Position | None) -> ModelResult:
-        """Forecast a window (hour, variable). The first use of a bundle checks it and runs its self-test."""
-        request = msgspec.json.encode(Request(str(path), window.astype(np.float32).tobytes(), hour, position))
+    def ask(self, path: Path, past: Array, hour: int | None, position: Position | None) -> ModelResult:
+        """Forecast from the `past` (hour, variable). The first use of a bundle checks it and runs its self-test."""
+        request = msgspec.json.encode(Request(str(path), past.astype(np.float32).tobytes(), hour, position))
         self._used_at = float("inf")
         try:
             if self._process is None or self._process.poll() is not None:

@@ -46,13 +46,17 @@ def _load(path: Path, _version: tuple[int, int]) -> Model:
 
 def answer(request: Request) -> Reply:
     path = Path(request.path)
-    window = np.frombuffer(request.window, np.float32).reshape(1, HISTORY_HOURS, VARIABLE_COUNT)
+    past = np.frombuffer(request.past, np.float32).reshape(-1, VARIABLE_COUNT)
     model = _load(path, (path.stat().st_ino, path.stat().st_mtime_ns))
-    prediction = model.predict(window, np.array([request.hour], float), request.position)
-    if np.isinf(prediction).any():
+    prediction = model.predict(past[None], np.array([request.hour], float), request.position).one(0)
+    if any(np.isinf(part).any() for part in prediction):
         raise UserError("its forecast is not finite")
-    arrays = np.concatenate([*prediction, model.error_scenarios], dtype=np.float32).tobytes()
-    return Reply(None, model.manifest.label, unlike_training(model.manifest, window[0]), arrays)
+    return Reply(
+        label=model.manifest.label,
+        warnings=unlike_training(model.manifest, past[-HISTORY_HOURS:]),
+        arrays=np.concatenate([prediction.curves(), model.error_scenarios], dtype=np.float32).tobytes(),
+        extremes=prediction.extremes.astype(np.float32).tobytes(),
+    )
 
 
 if __name__ == "__main__":

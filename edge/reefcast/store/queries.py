@@ -1,17 +1,23 @@
 """Reading the record. The daemon and the commands that run beside it share these."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from reefcast.core.reading import Reading, Stamp
+from reefcast.core.series import SUMMARY_HOURS, HourlySeries
+from reefcast.core.times import HOUR_S
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.errors import UserError
 from reefcast.migration import format_of
+from reefcast.quality.hourly import resample
+from reefcast.quality.recent import series_of
 from reefcast.store import schema
 from reefcast.store.stored import StoredValue
 
@@ -20,35 +26,78 @@ _CLOCK_SLACK_S = 60  # by which two boots' true times may differ
 _VALUES = msgspec.json.Decoder(dict[str, StoredValue])
 
 
+class _Row(NamedTuple):
+    """A reading whose values are not decoded yet, which is most of the work."""
+
+    id: str
+    stamp: Stamp
+    instrument: str
+    values: bytes
+    revision: int
+
+
+def _rows(database: sqlite3.Connection, where: str, parameters: Sequence[object], order: str) -> Iterator[_Row]:
+    query = f"SELECT * FROM readings WHERE {where} ORDER BY {order}"
+    for _, name, boot, monotonic_s, utc_s, trusted, revision, instrument, values in database.execute(query, parameters):
+        yield _Row(name, Stamp(boot, monotonic_s, utc_s, bool(trusted)), instrument, values, revision)
+
+
+def _decoded(rows: Iterable[_Row]) -> Iterator[Reading]:
+    for row in rows:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a row that the card garbled
+            values = {channel: value.loaded() for channel, value in _VALUES.decode(row.values).items()}
+            yield Reading(row.id, row.stamp, row.instrument, values, row.revision)
+
+
 def readings(
     database: sqlite3.Connection, where: str = "1", *parameters: object, order: str = "utc_s, sequence"
 ) -> Iterator[Reading]:
-    query = f"SELECT * FROM readings WHERE {where} ORDER BY {order}"
-    for _, name, boot, monotonic_s, utc_s, trusted, revision, instrument, values in database.execute(query, parameters):
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a row that the card garbled
-            stamp = Stamp(boot, monotonic_s, utc_s, bool(trusted))
-            loaded = {channel: value.loaded() for channel, value in _VALUES.decode(values).items()}
-            yield Reading(name, stamp, instrument, loaded, revision)
+    return _decoded(_rows(database, where, parameters, order))
 
 
-def recent(database: sqlite3.Connection, now: Stamp, span_s: float) -> list[Reading]:
+def _newest_first(database: sqlite3.Connection, now: Stamp, span_s: float) -> Iterator[_Row]:
     """The readings that are known to lie in the last `span_s`: this boot's, and earlier ones with true times.
 
     This boot's are timed back from `now`, so that they stay in order whatever the clock did meanwhile.
     """
-    found = []
-    for reading in readings(database, order="sequence DESC"):
-        stamp = reading.stamp
+    for row in _rows(database, "typeof(utc_s) = 'real' AND typeof(monotonic_s) = 'real'", (), "sequence DESC"):
+        stamp = row.stamp
         if stamp.boot == now.boot:
             stamp = replace(stamp, utc_s=now.utc_s - (now.monotonic_s - stamp.monotonic_s))
         elif not now.trusted:
-            break
-        if stamp.utc_s < now.utc_s - span_s and (stamp.trusted or stamp.boot == now.boot):
-            break
-        if (stamp.trusted or stamp.boot == now.boot) and stamp.utc_s <= now.utc_s + _CLOCK_SLACK_S:
-            found.append(replace(reading, stamp=stamp))
+            return
+        if stamp.trusted or stamp.boot == now.boot:
+            if stamp.utc_s < now.utc_s - span_s:
+                return
+            if stamp.utc_s <= now.utc_s + _CLOCK_SLACK_S:
+                yield row._replace(stamp=stamp)
+
+
+def recent(database: sqlite3.Connection, now: Stamp, span_s: float) -> list[Reading]:
+    """Oldest first."""
+    found = list(_decoded(_newest_first(database, now, span_s)))
     found.reverse()  # so that readings of one instant keep their order
     return sorted(found, key=lambda reading: reading.stamp.utc_s)
+
+
+def weeks(database: sqlite3.Connection, now: Stamp, channels: Collection[str]) -> HourlySeries:
+    """The hourly values of the last `SUMMARY_HOURS`, of the forecast variables among these channels."""
+    wanted = set(channels) & set(FORECAST_VARIABLES)
+    rows = _newest_first(database, now, (SUMMARY_HOURS + 1) * HOUR_S)
+    by_hour = groupby(rows, key=lambda row: round(row.stamp.utc_s / HOUR_S))
+    nearest = (reading for hour, group in by_hour for reading in _nearest_good(group, hour, wanted))
+    series = series_of(((reading.stamp.utc_s, reading.values) for reading in nearest), wanted)
+    return resample(series.in_time_order())
+
+
+def _nearest_good(rows: Iterable[_Row], hour: int, channels: set[str]) -> Iterator[Reading]:
+    """Outwards from the top of the hour, until each channel has had a good value. No other reading could count."""
+    outwards = sorted(rows, key=lambda row: (abs(row.stamp.utc_s - hour * HOUR_S), row.stamp.utc_s))
+    for reading in _decoded(outwards):
+        yield reading
+        channels = channels - {name for name, value in reading.values.items() if value.good is not None}
+        if not channels:
+            return
 
 
 def state(database: sqlite3.Connection, key: str, kind: type[State]) -> State | None:

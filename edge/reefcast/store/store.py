@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reefcast.core.reading import Reading, Stamp
+from reefcast.core.series import HourlySeries
 from reefcast.messages import Message, Observation, topic
 from reefcast.store import queries, schema
 from reefcast.store.database import Database
@@ -124,6 +125,9 @@ class Store:
     def recent(self, now: Stamp, span_s: float) -> list[Reading]:
         """Those of the last `span_s`, oldest first."""
         return self.database.read(lambda database: queries.recent(database, now, span_s))
+
+    def weeks(self, now: Stamp, channels: Collection[str]) -> HourlySeries:
+        return self.database.read(lambda database: queries.weeks(database, now, channels))
 
     def state(self, key: str, kind: type[State]) -> State | None:
         return self.database.read(lambda database: queries.state(database, key, kind))

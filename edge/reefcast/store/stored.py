@@ -29,6 +29,7 @@ class StoredRisk(Struct):
     expected_at: datetime | None
     variable: str
     worst: float
+    worst_case: float | None = None
 
 
 class StoredEvidence(Struct):

@@ -68,7 +68,8 @@ function alertCard({ severity, message, since, since_error_s, risk, reading, wor
   const detail =
     risk &&
     `${Math.round(100 * risk.probability)} % chance${risk.expected_at ? `, expected ${local(seconds(risk.expected_at))}` : ""}` +
-      `; worst about ${quantity(risk.variable).show(risk.worst)}`;
+      `; worst about ${quantity(risk.variable).show(risk.worst)}` +
+      (risk.worst_case == null ? "" : `, and possibly ${quantity(risk.variable).show(risk.worst_case)}`);
   return el(
     "div",
     { class: `card alert ${severity}` },
@@ -169,7 +170,7 @@ function buoyView(data) {
     el(
       "small",
       {},
-      "Black: observed. Blue: forecast and its 90 % band. Dashed: alert thresholds. Dots: suspect (amber) and failed (red) readings. Times are local.",
+      "Black: observed. Blue: forecast and its 90 % band. Rings: the day's likely low and high, which lie outside the curve because their hour is uncertain. Dashed: alert thresholds. Dots: suspect (amber) and failed (red) readings. Times are local.",
     ),
   ];
 }

@@ -1,5 +1,5 @@
 // One variable: the last 48 hours, the next 24 with their band, thresholds and flags.
-import { age, el, newest, quantity, seconds } from "./format.js";
+import { age, el, local, newest, quantity, seconds } from "./format.js";
 
 const WIDTH = 360,
   HEIGHT = 150,
@@ -28,6 +28,22 @@ function ticks(low, high) {
   return [0, 1, 2, 3, 4].map((i) => Number(((first + i) * step).toPrecision(6))).filter((value) => value <= high);
 }
 
+function outlookOf(name, forecast, show) {
+  const { value, low, high, naive_share } = forecast.variables[name];
+  if (!low || !high) {
+    // A buoy of release 0.1 gives a day's extreme only for its rules.
+    const worsts = Object.values(forecast.risks).flatMap((risk) => (risk.variable === name ? [risk.worst] : []));
+    return [`Forecast ${show(Math.min(...value, ...worsts))} to ${show(Math.max(...value, ...worsts))}`];
+  }
+  const told = (each) =>
+    `${show(each.value)}, ${local(seconds(each.expected_at))} (${show(each.lower)} to ${show(each.upper)})`;
+  return [
+    `Forecast low ${told(low)}`,
+    `Forecast high ${told(high)}`,
+    naive_share >= 0.5 && "Mostly a repeat of recent readings, which has lately done better than the model.",
+  ].filter(Boolean);
+}
+
 export function chart(name, data) {
   const {
     buoy: { forecast, alert },
@@ -43,7 +59,9 @@ export function chart(name, data) {
     past = all.filter((point) => point.t >= startS);
   const ahead = forecast?.variables[name],
     times = ahead && seconds(forecast.valid_at[0]) >= startS ? forecast.valid_at.map(seconds) : [];
+  const extremes = times.length ? [ahead.low, ahead.high].filter(Boolean) : [];
   const values = [
+    ...extremes.map((each) => each.value),
     ...past.map((p) => p.value).filter((v) => v != null),
     ...(times.length ? [...ahead.lower, ...ahead.upper] : []),
   ];
@@ -90,6 +108,9 @@ export function chart(name, data) {
           el("path", { class: "future", d: `M${points(ahead.value).join("L")}` }),
         ]
       : [],
+    extremes.map((each) =>
+      el("circle", { class: "extreme", r: 2.5, cx: x(seconds(each.expected_at)), cy: y(each.value) }),
+    ),
     el("path", {
       class: "past",
       d: past.map((p, i) => (p.value == null ? "" : `${joined(i) ? "L" : "M"}${x(p.t)},${y(p.value)}h0`)).join(""),
@@ -99,14 +120,12 @@ export function chart(name, data) {
       .map((p) => el("circle", { class: `flag${p.flag}`, r: 2.5, cx: x(p.t), cy: p.flag === 3 ? y(p.value) : BOTTOM })),
     nowS > startS && nowS < endS && upright(nowS, "now"),
   );
-  const outlook = times.length
-    ? `forecast ${show(Math.min(...ahead.value))} to ${show(Math.max(...ahead.value))}`
-    : "no forecast";
+  const outlook = times.length ? outlookOf(name, forecast, show) : ["No forecast"];
   return el(
     "section",
     { class: "card chart" },
     el("h2", {}, label, el("span", {}, newest(name, data))),
-    el("small", {}, `${age(age_s[name])} · ${outlook}`),
+    [age(age_s[name]), ...outlook].map((line) => el("small", {}, line)),
     svg,
   );
 }

@@ -2,7 +2,7 @@
 
 import csv
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -24,7 +24,7 @@ from reefcast.forecast.model import Model
 from reefcast.forecast.prediction import DECIMALS, Prediction
 from reefcast.plain_csv import hour_labels
 from reefcast_trainer.commands.reading import read_cleaned
-from reefcast_trainer.evaluate.replay import Forecaster, Raising, Replay, ReplayWithAlerts
+from reefcast_trainer.evaluate.replay import Forecaster, Raising, Replay, ReplayWithAlerts, RuleHour
 from reefcast_trainer.windows import Windows, windows_of
 
 _HEADER = b"issued_at,valid_at,variable,value,lower,upper\n"
@@ -82,25 +82,43 @@ def _write_alerts(path: Path, raisings: Iterable[Raising]) -> None:
             )
 
 
+def _write_risks(path: Path, risks: Sequence[RuleHour]) -> None:
+    labels = hour_labels(np.array([each.hour for each in risks], np.int64))
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["issued_at", "rule", "probability", "warning"])
+        for label, each in zip(labels, risks):
+            writer.writerow([label, each.rule, each.risk.probability, int(each.warned)])
+
+
+def _check_destinations(arguments: Namespace, bundle: Path) -> None:
+    options: dict[Path, str] = {}
+    for option in ("out", "alerts", "risks"):
+        if path := getattr(arguments, option):
+            check_destination(path, bundle, *arguments.files)
+            if (other := options.setdefault(path.resolve(), option)) != option:
+                raise UserError(f"--{option} and --{other} name the same file; give each its own")
+
+
 def main(arguments: Namespace) -> None:
     bundle = locate(arguments.model)
-    check_destination(arguments.out, bundle)
-    if arguments.alerts:
-        check_destination(arguments.alerts, bundle, *arguments.files)
-        if arguments.alerts.resolve() == arguments.out.resolve():
-            raise UserError("--alerts and --out name the same file; give each its own")
+    _check_destinations(arguments, bundle)
     model = Model(bundle)
     model.self_test()
     record = read_cleaned(arguments)
     windows = windows_of(record.hourly, arguments.position)
-    replay = ReplayWithAlerts(record, rules_from(presets=[], own=[], off=[])) if arguments.alerts else Replay()
+    rules = rules_from(presets=[], own=[], off=[]) if arguments.alerts or arguments.risks else []
+    replay = ReplayWithAlerts(record, rules) if arguments.alerts else Replay(rules)
     count = _write_forecasts(arguments.out, replay.forecasts(Forecaster.of(model), windows))
     if isinstance(replay, ReplayWithAlerts):
         raisings = replay.finish()
         _write_alerts(arguments.alerts, raisings)
         print(f"Wrote {len(raisings)} alerts to {arguments.alerts}")
-        if "do_mgl" not in record.layout.variables:
-            print("No oxygen rule could be judged: they need mg/L, or per cent with temperature and salinity")
+    if arguments.risks and count:
+        _write_risks(arguments.risks, replay.risks)
+        print(f"Wrote {len(replay.risks)} probabilities to {arguments.risks}")
+    if rules and "do_mgl" not in record.layout.variables:
+        print("No oxygen rule could be judged: they need mg/L, or per cent with temperature and salinity")
     if not count:
         raise UserError(f"nothing to forecast: a variable needs {MIN_HISTORY_HOURS} good hourly values within 48 hours")
     print(f"Wrote {count} forecasts by {model.manifest.label} to {arguments.out}")

@@ -36,26 +36,29 @@ def assemble(
 ) -> None:
     """`sample` gives the rows to verify on. A few of them are stored in the bundle for its self-test."""
     sample = sample.thinned(_VERIFIED_WINDOWS)
-    windows = drop_inputs(sample.past(), np.random.default_rng(0))
+    weeks = sample.weeks()
     hours = sample.issued().astype(float)
-    windows[:_INTACT_EXAMPLES] = sample.past()[:_INTACT_EXAMPLES]
+    drop_inputs(weeks[_INTACT_EXAMPLES:], np.random.default_rng(0))
     hours[_INTACT_EXAMPLES - 1] = np.nan  # a clock that is not trusted
-    features = make_features(windows, clock_features(hours, manifest.position), manifest.inputs)
-    inputs = dict(zip(("rows", "forest"), fitted.inputs(features.rows)))
-    with torch.no_grad():
-        outputs = fitted.graph.eval()(*inputs.values()).numpy()
+    features = make_features(weeks, clock_features(hours, manifest.position), manifest.inputs)
+    inputs = fitted.inputs(features)
+    outputs = fitted.outputs(features)
 
-    graph = _export(fitted, inputs)
-    exported = onnx_session(graph).run(None, {name: tensor.numpy() for name, tensor in inputs.items()})[0]
-    size = 1 + np.abs(outputs)
-    worst = verify.require_close("network", exported / size, outputs / size, verify.GRAPH_TOLERANCE)
+    graph = _export(fitted, inputs, len(outputs))
+    session = onnx_session(graph)
+    exported = session.run(None, {each.name: inputs[each.name].numpy() for each in session.get_inputs()})
+    found, expected = (np.concatenate([part.ravel() for part in arrays]) for arrays in (exported, outputs))
+    size = 1 + np.abs(expected)
+    worst = verify.require_close("network", found / size, expected / size, verify.GRAPH_TOLERANCE)
     say(f"ONNX matches the fitted network within {worst:.0e}")
+    prediction = in_own_units(features, *outputs)
     parts = {
         bundle.NETWORK: graph,
         bundle.SCENARIOS: _npy(error_scenarios),
-        bundle.EXAMPLE_WINDOWS: _npy(windows[:_EXAMPLES]),
+        bundle.EXAMPLE_WINDOWS: _npy(weeks[:_EXAMPLES]),
         bundle.EXAMPLE_HOURS: _npy(hours[:_EXAMPLES]),
-        bundle.EXAMPLE_OUTPUTS: _npy(np.array(in_own_units(features, outputs))[:, :_EXAMPLES]),
+        bundle.EXAMPLE_OUTPUTS: _npy(prediction.curves()[:, :_EXAMPLES]),
+        bundle.EXAMPLE_EXTREMES: _npy(prediction.extremes[:_EXAMPLES]),
     }
     if fitted.forest:
         table = forest_c.leaf_table(fitted.forest)
@@ -71,7 +74,8 @@ def assemble(
     bundle.write_bundle(path, manifest, parts)
 
 
-def _export(fitted: FittedModel, inputs: dict[str, torch.Tensor]) -> bytes:
+def _export(fitted: FittedModel, inputs: dict[str, torch.Tensor], output_count: int) -> bytes:
+    outputs = ["outputs", "extremes"][:output_count]
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The TorchScript exporter keeps the GRU as one operator and, unfolded, the weights under their names.
@@ -80,8 +84,8 @@ def _export(fitted: FittedModel, inputs: dict[str, torch.Tensor]) -> bytes:
             tuple(tensor[:1] for tensor in inputs.values()),
             graph,  # type: ignore[arg-type]
             input_names=list(inputs),
-            output_names=["outputs"],
-            dynamic_axes={name: {0: "window"} for name in (*inputs, "outputs")},
+            output_names=outputs,
+            dynamic_axes={name: {0: "window"} for name in (*inputs, *outputs)},
             opset_version=18,
             do_constant_folding=False,
             dynamo=False,

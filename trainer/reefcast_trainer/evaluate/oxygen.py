@@ -5,7 +5,7 @@ import pandas as pd
 
 from reefcast.alerts.rules import Rule, rules_from
 from reefcast.core.arrays import Array
-from reefcast.core.series import HORIZON_HOURS, Window
+from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import DO_MGL
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import Prediction
@@ -31,38 +31,33 @@ def _outcomes(windows: Windows, rule: Rule) -> pd.DataFrame:
     before = rule.fires({"do_mgl": past[:, -HORIZON_HOURS:]})
     ahead = rule.fires({"do_mgl": future})
     columns = {"event": ahead.any(axis=1), "yesterday": before.any(axis=1), "already": before[:, -1]}
-    return pd.DataFrame(
-        columns | {"hours_ahead": 1 + ahead.argmax(axis=1), "lowest": future.min(axis=1), "rule": rule.name}
-    )
+    columns |= {"hours_ahead": 1 + ahead.argmax(axis=1), "lowest": future.min(axis=1), "hour": windows.issued()}
+    return pd.DataFrame(columns).assign(rule=rule.name)
 
 
 def follow(forecaster: Forecaster, train: Windows, test: Windows) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Replay a test period as the buoy would. Returns a row per forecast and rule, and a row per value."""
     history = pd.concat([_outcomes(batch[_watched(batch)], rule) for batch in train.batches() for rule in RULES])
     rates = history.groupby(["rule", "yesterday"]).event.mean()
-    warnings = []
+    replay = Replay(RULES)
+    outcomes = []
     values = []
-    for batch, prediction in Replay().forecasts(forecaster, test):
+    for batch, prediction in replay.forecasts(forecaster, test):
         kept = np.flatnonzero(_watched(batch))
         batch = batch[kept]
         prediction = Prediction(*(part[kept] for part in prediction))
-        windows = [Window(hour, past) for hour, past in zip(batch.issued().tolist(), batch.past())]
-        for rule in RULES:
-            futures = (prediction.one(index).futures(forecaster.error_scenarios) for index in range(len(batch)))
-            risks = list(map(rule.risk, windows, futures))
-            rows = _outcomes(batch, rule)
-            rows["recalibrated"] = [rates.get((rule.name, was), float(was)) for was in rows.yesterday]
-            warnings.append(
-                rows.assign(
-                    probability=[r.probability if r else np.nan for r in risks],
-                    worst=[r.worst if r else np.nan for r in risks],
-                )
-            )
+        outcomes += [_outcomes(batch, rule) for rule in RULES]
         lower, upper = prediction.band()
         arrays = {"actual": batch.future(), "value": prediction.value, "lower": lower, "upper": upper}
         arrays["naive"] = naive_forecasts(batch.past())[:, 1]
         values.append(pd.DataFrame({name: array[..., DO_MGL].ravel() for name, array in arrays.items()}))
-    return pd.concat(warnings), pd.concat(values)
+    risks = pd.DataFrame(
+        [(each.hour, each.rule, each.risk.probability, each.risk.worst, each.warned) for each in replay.risks],
+        columns=["hour", "rule", "probability", "worst", "warned"],
+    )
+    warnings = pd.concat(outcomes).merge(risks, on=["hour", "rule"])
+    warnings["recalibrated"] = [rates.get(key, float(key[1])) for key in zip(warnings.rule, warnings.yesterday)]
+    return warnings, pd.concat(values)
 
 
 def error_table(values: pd.DataFrame) -> pd.DataFrame:
@@ -92,7 +87,7 @@ def warning_table(warnings: pd.DataFrame) -> pd.DataFrame:
         every = warnings[warnings.rule == rule.name]
         for suffix, group in (("", every), (", first days", every[~every.yesterday])):
             event = group.event
-            warned = group.probability >= rule.probability
+            warned = group.warned.astype(bool)
             rows[f"under {rule.when[0].threshold:g} mg/L{suffix}"] = {
                 "days": len(group) / 24,
                 "event days": event.sum() / 24,

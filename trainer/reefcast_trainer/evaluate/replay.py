@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reefcast.alerts.rules import Rule
-from reefcast.core.alert import Alert
+from reefcast.core.alert import Alert, Risk
 from reefcast.core.arrays import Array
 from reefcast.core.flags import MISSING
 from reefcast.core.reading import Reading, Stamp, Value
@@ -16,6 +16,7 @@ from reefcast.core.times import HOUR_S
 from reefcast.daemon.schedule import nearest_readings_are_in
 from reefcast.forecast.bands import Calibrators
 from reefcast.forecast.model import Model
+from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import ModelResult, Prediction
 from reefcast.pipeline import IssuedForecast, Pipeline, PipelineState
 from reefcast.quality.assess import values_in
@@ -35,7 +36,7 @@ class Forecaster(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> "Forecaster":
         def predict(windows: Windows) -> Prediction:
-            return model.predict(windows.past(), windows.issued(), windows.position)
+            return model.predict(windows.weeks(), windows.issued(), windows.position)
 
         return cls(predict, model.error_scenarios)
 
@@ -61,31 +62,50 @@ def _as_sampled(record: CleanRecord, period_s: float) -> Iterator[Reading]:
         last_s = utc_s
 
 
-class Replay:
-    """Of the hourly step alone, which is all that forecasts need."""
+class RuleHour(NamedTuple):
+    hour: int
+    rule: str
+    risk: Risk
+    warned: bool
 
-    def __init__(self) -> None:
-        self._pipeline = Pipeline(Layout({}), [], HOUR_S, PipelineState(), Calibrators())
+
+class Replay:
+    """Of the hourly step alone, which is all that forecasts and warnings need."""
+
+    def __init__(self, rules: Sequence[Rule] = ()) -> None:
+        self.risks: list[RuleHour] = []
+        self._pipeline = Pipeline(Layout({}), rules, HOUR_S, PipelineState(), Calibrators())
 
     def forecasts(self, forecaster: Forecaster, windows: Windows) -> Iterator[tuple[Windows, Prediction]]:
         """Batches of windows, each with its forecasts (window, lead, variable) as the buoy would issue them."""
         for batch in track(windows.batches(), "Forecasting"):
             prediction = forecaster.predict(batch)
-            for index, (hour, values) in enumerate(zip(batch.issued().tolist(), batch.past())):
+            past = batch.past()
+            for index, (hour, naive) in enumerate(zip(batch.issued().tolist(), naive_forecasts(past))):
                 result = ModelResult(_MODEL, prediction.one(index), forecaster.error_scenarios)
-                if issued := self._close_hour(Window(hour, values), result):
-                    prediction.below[index] = issued.prediction.below
-                    prediction.above[index] = issued.prediction.above
+                issued = self._close_hour(Window(hour, past[index]), result, naive)
+                self._note_risks(hour, issued.risks if issued else {})
+                if issued:
+                    for part, published in zip(prediction, issued.outlook.prediction):
+                        part[index] = published
             yield batch, prediction
 
-    def _close_hour(self, window: Window, result: ModelResult) -> IssuedForecast | None:
-        return self._pipeline.close_hour(window, result, _stamp(window.hour * HOUR_S))
+    def _close_hour(self, window: Window, result: ModelResult, naive: Array) -> IssuedForecast | None:
+        return self._pipeline.close_hour(window, result, _stamp(window.hour * HOUR_S), naive)
+
+    def _note_risks(self, hour: int, risks: dict[str, Risk]) -> None:
+        """A warning that outlasts the forecasts keeps its last risk."""
+        for rule in self._pipeline.lookout.rules:
+            standing = self._pipeline.state.alerts.active.get(f"{rule.name}:forecast")
+            if risk := risks.get(rule.name, standing.risk if standing else None):
+                self.risks.append(RuleHour(hour, rule.name, risk, standing is not None))
 
 
 class ReplayWithAlerts(Replay):
     """Of each reading as well."""
 
     def __init__(self, record: CleanRecord, rules: Sequence[Rule]) -> None:
+        super().__init__(rules)
         period_s = usual_period_s(record.readings.times_s)
         self._to_come = _as_sampled(record, period_s)
         self._next = next(self._to_come, None)
@@ -101,11 +121,11 @@ class ReplayWithAlerts(Replay):
         raisings = self._ended + [Raising(alert, None) for alert in self._standing.values()]
         return sorted(raisings, key=lambda raising: (raising.alert.since, raising.alert.name))
 
-    def _close_hour(self, window: Window, result: ModelResult) -> IssuedForecast | None:
+    def _close_hour(self, window: Window, result: ModelResult, naive: Array) -> IssuedForecast | None:
         while self._next and self._comes_before_closing(self._next.stamp.utc_s, window.hour):
             self._take_reading(self._next)
         self._now_s = max(self._now_s, window.hour * HOUR_S)
-        issued = self._pipeline.close_hour(window, result, _stamp(self._now_s))
+        issued = self._pipeline.close_hour(window, result, _stamp(self._now_s), naive)
         self._note_endings()
         return issued
 

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from reefcast.core.arrays import Array
@@ -12,7 +13,7 @@ from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
 from reefcast.core.variables import VARIABLE_COUNT, present
 from reefcast.forecast.astronomy import SPEEDS, TIDES_SIZE, clock_features
 from reefcast.forecast.features import TRAINING_INPUTS, make_features
-from reefcast_trainer.fit.optimize import usual_spread
+from reefcast_trainer.fit.batches import usual_spread
 from reefcast_trainer.models.network import blocks
 from reefcast_trainer.progress import track
 from reefcast_trainer.windows import Windows, change_in_spreads
@@ -20,6 +21,7 @@ from reefcast_trainer.windows import Windows, change_in_spreads
 _LAGS = HISTORY_HOURS * VARIABLE_COUNT
 _INTERCEPT = _LAGS + VARIABLE_COUNT
 _INPUTS = _INTERCEPT + 1 + TIDES_SIZE
+_WITHOUT_SUMMARY = replace(TRAINING_INPUTS, summary_hours=0)  # the spread cancels out of the regressors and targets
 _SENSOR_LOSS = 0.04  # so that no variable's forecast leans on another sensor
 _PENALTIES = list(product((1e-4, 1e-3, 1e-2), (3e-3, 3e-2, 0.3, 3), (1e-4, 1e-2, 0.3)))  # own lags, others, clock
 _SHUT_OUT = 1e6  # a penalty that leaves a term no weight
@@ -76,7 +78,7 @@ class Backbone(nn.Module):
     def _examples(self, windows: Windows, rng: np.random.Generator) -> Iterator[tuple[int, Tensor, Tensor]]:
         for batch in track(windows.batches(), "Linear backbone"):
             past = np.where(rng.random((len(batch), 1, VARIABLE_COUNT)) < _SENSOR_LOSS, np.nan, batch.past())
-            features = make_features(past, clock_features(batch.issued(), batch.position), TRAINING_INPUTS)
+            features = make_features(past, clock_features(batch.issued(), batch.position), _WITHOUT_SUMMARY)
             inputs, size, applies = self.inputs(blocks(torch.from_numpy(features.rows)))
             targets = torch.from_numpy(change_in_spreads(features, batch.future())) * size
             for variable in present(windows.values):

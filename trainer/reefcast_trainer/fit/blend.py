@@ -18,7 +18,7 @@ from reefcast_trainer.fit.backbone import Backbone
 from reefcast_trainer.fit.optimize import train_network
 from reefcast_trainer.fit.tuning import UNGROUPED, UNUSED, Examples, fit_forest
 from reefcast_trainer.models.fitted import FittedModel, Graph, errors_of
-from reefcast_trainer.models.network import Network
+from reefcast_trainer.models.network import Network, Outputs
 from reefcast_trainer.models.recipe import Recipe
 from reefcast_trainer.windows import Windows, change_in_spreads
 
@@ -37,9 +37,9 @@ class NetworkAlone(Graph):
         super().__init__()
         self.network = network
 
-    def forward(self, rows: Tensor) -> Tensor:
-        change, half_width = self.network(rows)
-        return torch.cat([change[:, None], half_width], dim=1)
+    def forward(self, rows: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
+        change, half_widths, extremes = self.network(rows, summary)
+        return torch.cat([change[:, None], half_widths], dim=1), extremes
 
 
 class Blend(Graph):
@@ -55,16 +55,18 @@ class Blend(Graph):
         self.register_buffer("offset", torch.tensor(offset, dtype=torch.float32))
         self.register_buffer("shares", torch.zeros(2, VARIABLE_COUNT))
 
-    def parts(self, rows: Tensor, forest: Tensor) -> tuple[Tensor, ...]:
-        change, half_width = self.network(rows)
+    def parts(self, rows: Tensor, summary: Tensor, forest: Tensor) -> tuple[Outputs, Tensor, Tensor, Tensor]:
+        """The network's outputs, the two directions in which its change may be moved, and where they apply."""
+        outputs = self.network(rows, summary)
         linear, applies = self.backbone(rows)
         missed = torch.addmm(self.offset, forest, self.readout).view(-1, HORIZON_HOURS, VARIABLE_COUNT)
-        return change, linear - change, missed, half_width, applies
+        return outputs, linear - outputs.change, missed, applies
 
-    def forward(self, rows: Tensor, forest: Tensor) -> Tensor:
-        change, towards_linear, missed, half_width, applies = self.parts(rows, forest)
+    def forward(self, rows: Tensor, summary: Tensor, forest: Tensor) -> tuple[Tensor, Tensor]:
+        (change, half_widths, extremes), towards_linear, missed, applies = self.parts(rows, summary, forest)
         change = change + applies * (self.shares[0] * towards_linear + self.shares[1] * missed)
-        return torch.cat([change[:, None], half_width * (1 + applies[:, None] * (self.calibration - 1))], dim=1)
+        half_widths = half_widths * (1 + applies[:, None] * (self.calibration - 1))
+        return torch.cat([change[:, None], half_widths], dim=1), extremes
 
 
 def fit_blend(recipe: Recipe, general: Network, train: Windows, validation: Windows, seed: int) -> FittedModel:
@@ -144,7 +146,8 @@ def _shares(fitted: FittedModel, graph: Blend, validation: Windows, trust: float
     """Least squares in each variable's own unit, held towards an even blend when there are few days to go on."""
     features = validation.features()
     with torch.no_grad():
-        change, *directions, _, applies = (part.numpy() for part in graph.parts(*fitted.inputs(features.rows)))
+        outputs, *others = graph.parts(*fitted.inputs(features).values())
+    change, *directions, applies = (part.numpy() for part in (outputs.change, *others))
     wanted = (change_in_spreads(features, validation.future()) - change) * features.spread
     moves = np.stack(directions, axis=-1) * features.spread[..., None].astype(float)
     scored = ~np.isnan(wanted) & (applies > 0)

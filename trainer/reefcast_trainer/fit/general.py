@@ -1,9 +1,11 @@
-"""Rebuilds the general model: python -m reefcast_trainer.fit.general STATIONS_FOLDER OUT [STATION_TO_LEAVE_OUT]"""
+"""Rebuilds the general model: python -m reefcast_trainer.fit.general DATA_FOLDER OUT [NAME_TO_LEAVE_OUT...]"""
 
+import csv
 import sys
+from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,7 +26,7 @@ from reefcast_trainer.files.record import read_record
 from reefcast_trainer.files.zones import parse_zone
 from reefcast_trainer.fit.blend import NetworkAlone
 from reefcast_trainer.fit.optimize import train_network
-from reefcast_trainer.fit.training import TRAINING_SHARE, describe_variables
+from reefcast_trainer.fit.training import describe_variables
 from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
 from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
 from reefcast_trainer.models.network import Network
@@ -32,7 +34,8 @@ from reefcast_trainer.models.recipe import NetworkSettings
 from reefcast_trainer.synthetic import synthetic_record
 from reefcast_trainer.windows import split, windows_of
 
-_SCORED_WINDOWS_PER_STATION = 1200
+_FITTED_SHARE = 0.94  # of each record; the rest sets the error scenarios
+_SCORED_WINDOWS_PER_SITE = 200
 
 
 class TrainingStation(Settings, frozen=True, kw_only=True):
@@ -55,32 +58,51 @@ class GeneralRecipe(Settings, frozen=True, kw_only=True):
     kind: Literal["general"]
     gru: NetworkSettings
     station: list[TrainingStation]
+    held_out: list[str]  # while settings are chosen; the shipped model trains on them too
+
+
+class Site(NamedTuple):
+    name: str
+    record: HourlySeries
+    position: Position
 
 
 def general_recipe() -> GeneralRecipe:
     return read_toml(MODELS / "general.toml", GeneralRecipe)
 
 
-def build(folder: Path, out: Path, left_out: str = "") -> None:
+def training_sites(data: Path) -> list[Site]:
+    """The recipe's stations, and each site whose role is `train`."""
+    sites = [Site(each.name, each.read(data / "stations"), each.position) for each in general_recipe().station]
+    with (data / "sites/sites.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            if row["role"] == "train":
+                record = read_record([data / f"sites/water/{row['name']}.csv.gz"], ReadOptions(), lambda _: None)
+                position = float(row["latitude"]), float(row["longitude"])
+                sites.append(Site(row["name"], record.cleaned().hourly, position))
+    return sites
+
+
+def build(data: Path, out: Path, left_out: Collection[str] = ()) -> None:
     recipe = general_recipe()
-    stations = [station for station in recipe.station if station.name != left_out]
-    trains, validations = zip(*(split(station.read(folder), station.position, TRAINING_SHARE) for station in stations))
+    sites = [site for site in training_sites(data) if site.name not in left_out]
+    trains, validations = zip(*(split(site.record, site.position, _FITTED_SHARE) for site in sites))
     torch.manual_seed(0)
     network = Network()
     train_network(network, list(trains), recipe.gru, seed=0)
     fitted = FittedModel(NetworkAlone(network))
 
-    held = [validation.thinned(_SCORED_WINDOWS_PER_STATION) for validation in validations]
+    held = [validation.thinned(_SCORED_WINDOWS_PER_SITE) for validation in validations if len(validation)]
     predictions = [fitted.predict(windows) for windows in held]
     scaled = np.concatenate([scaled_errors(p, windows.future()) for p, windows in zip(predictions, held)])
     errors = np.ma.masked_invalid([errors_of(p.value, windows) for p, windows in zip(predictions, held)])
     typical = Errors(*errors.mean(axis=0).filled(np.nan))
-    periods = [[windows.period() for windows in group] for group in (trains, validations)]
+    periods = [[windows.period() for windows in group] for group in (trains, held)]
     training_period, validation_period = ((min(p)[0], max(end for _, end in p)) for p in periods)
     manifest = Manifest(
         name="general",
         inputs=TRAINING_INPUTS,
-        recipe=msgspec.to_builtins(msgspec.structs.replace(recipe, station=stations)),
+        recipe={"kind": recipe.kind, "gru": msgspec.to_builtins(recipe.gru), "sites": [site.name for site in sites]},
         seed=0,
         position=None,
         training_period=training_period,
@@ -88,16 +110,16 @@ def build(folder: Path, out: Path, left_out: str = "") -> None:
         variables=describe_variables(
             np.concatenate([t.values for t in trains]).reshape(-1, VARIABLE_COUNT), typical, fitted
         ),
-        verdict=f"At its own stations, its error on held-back months is {typical.ratio():.2f} of the naive forecast's.",
+        verdict=f"At its own sites, its error on held-back days is {typical.ratio():.2f} of the naive forecast's.",
         fitted_to_site=False,
     )
-    # Synthetic examples, so that the shipped bundle holds none of the stations' readings.
+    # Synthetic examples, so that the shipped bundle holds none of the sites' readings.
     sample = windows_of(synthetic_record(days=30), None).scorable()
     assemble(out, manifest, fitted, edges_and_scenarios(scaled, NAIVE_SCENARIOS)[1], sample, print)
     print(manifest.verdict)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (3, 4):
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
-    build(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
+    build(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

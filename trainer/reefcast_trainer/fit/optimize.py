@@ -1,91 +1,51 @@
-"""Training the network, on windows damaged the way a buoy's are."""
+"""Training the network."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reefcast.core.arrays import Array
-from reefcast.core.series import HISTORY_HOURS
-from reefcast.forecast.astronomy import clock_features
-from reefcast.forecast.features import TRAINING_INPUTS, Features, make_features
-from reefcast.forecast.prediction import COVERAGE
-from reefcast_trainer.models import augment
+from reefcast.forecast.prediction import COVERAGE, LEVELS
+from reefcast_trainer.fit.batches import Batch, batches
 from reefcast_trainer.models.network import Network
 from reefcast_trainer.models.recipe import NetworkSettings
 from reefcast_trainer.progress import track
-from reefcast_trainer.windows import Windows, change_in_spreads
+from reefcast_trainer.windows import Windows
 
-# Round figures, set by judgement and not by a search. Judge a change on validation periods alone.
-_BATCH_SIZE = 256
-_SITE_SIZE_POWER = 0.4  # a site's share of a batch grows as this power of its record, so that long ones drown no others
-_NO_POSITION_SHARE = 0.1
-_NO_CLOCK_SHARE = 0.07
-_HUBER_SPREADS = 6.0  # a larger error counts linearly
+# Round figures. Judge a change on validation periods and held-out sites alone.
+_HUBER_SPREADS = 2.5  # a larger error counts linearly
 _BAND_WEIGHT = 0.04  # of the interval score, beside the error
-_STORM_WEIGHT = 3  # what the weight of a window tends to as its spread grows; one of the usual spread has 1
+_EXTREMES_WEIGHT = 1.0  # of the quantile loss
+_MIN_HOURS_FOR_EXTREMES = 20  # of the day ahead
 _WARM_UP_PARTS = 30  # the learning rate rises over the first of this many parts of the steps, and then falls
 _ADAMW_DECAY_DIVISOR = 3
 _MAX_GRADIENT_NORM = 1.0
 _CHECKPOINTS = 5
-_SPREAD_SAMPLE_WINDOWS = 2000
-
-
-class Batch(NamedTuple):
-    rows: Tensor  # (window, column)
-    target: Tensor  # (window, lead, variable): the change, in spreads
-    weight: Tensor  # of each target; 0 where there is none
-
-
-def usual_spread(windows: Windows) -> Array:
-    """(variable,): the mean spread of the windows, in own units; 0 for an absent variable."""
-    features = windows.thinned(_SPREAD_SAMPLE_WINDOWS).features()
-    alive = ~np.isnan(features.last)
-    spread: Array = (features.spread * alive).sum(axis=(0, 1)) / np.maximum(alive.sum(axis=(0, 1)), 1)
-    return spread
-
-
-def _batches(sites: list[Windows], steps: int, seed: int) -> Iterator[Batch]:
-    rng = np.random.default_rng(seed)
-    usual = np.array([usual_spread(site) for site in sites])
-    shares = np.array([len(site) for site in sites]) ** _SITE_SIZE_POWER
-    for _ in range(steps):
-        counts = rng.multinomial(_BATCH_SIZE, shares / shares.sum())
-        drawn = [site[rng.integers(len(site), size=count)] for site, count in zip(sites, counts)]
-        hours = np.concatenate([np.hstack([d.past(), d.future()]) for d in drawn])
-        if len(sites) > 1:
-            augment.add_tides(hours, np.concatenate([d.issued() for d in drawn]), rng)
-            augment.add_vertical_velocity(hours, rng)
-        augment.rescale(hours, rng, across_sites=len(sites) > 1)
-        past, future = np.hsplit(hours, [HISTORY_HOURS])
-        clock = np.concatenate(
-            [clock_features(d.issued(), None if rng.random() < _NO_POSITION_SHARE else d.position) for d in drawn]
-        )
-        clock[rng.random(_BATCH_SIZE) < _NO_CLOCK_SHARE] = 0
-        features = make_features(augment.drop_inputs(past, rng), clock, TRAINING_INPUTS)
-        yield _as_batch(features, future, usual.repeat(counts, axis=0)[:, None])
-
-
-def _as_batch(features: Features, future: Array, usual: Array) -> Batch:
-    target = change_in_spreads(features, future)
-    # Between errors in spreads, which ignore storms, and errors in own units, which see nothing else.
-    by_spread = _STORM_WEIGHT * features.spread / (features.spread + (_STORM_WEIGHT - 1) * usual)
-    weight = np.where(np.isnan(target), 0, np.where(usual > 0, by_spread, 1))
-    return Batch(*(torch.from_numpy(np.float32(array)) for array in (features.rows, np.nan_to_num(target), weight)))
+_LEVELS = torch.tensor(LEVELS, dtype=torch.float32)[:, None]
+_MIRROR = torch.tensor([1.0, -1.0])[:, None, None]  # makes a high into a low
 
 
 def _loss(network: Network, batch: Batch) -> Tensor:
-    rows, target, weight = batch
-    change, half_width = network(rows)
-    error = (target - change) * weight
+    change, half_widths, extremes = network(batch.rows, batch.summary)
+    known = ~batch.target.isnan()
+    weight = batch.weight * known
+    error = (batch.target.nan_to_num() - change) * weight
     fit = nn.functional.huber_loss(error, torch.zeros_like(error), delta=_HUBER_SPREADS)
-    below, above = (half_width * weight[:, None]).unbind(1)
+    below, above = (half_widths * weight[:, None]).unbind(1)
     outside = (-error.detach() - below).relu() + (error.detach() - above).relu()
-    interval_score: Tensor = (below + above + 2 / (1 - COVERAGE) * outside).mean()
-    return fit + _BAND_WEIGHT * interval_score
+    interval_score = (below + above + 2 / (1 - COVERAGE) * outside).mean()
+    loss = fit + _BAND_WEIGHT * interval_score + _EXTREMES_WEIGHT * _quantile_loss(extremes, batch, known)
+    per_series: Tensor = loss / known.any(dim=1).float().mean().clamp(min=1e-3)
+    return per_series
+
+
+def _quantile_loss(extremes: Tensor, batch: Batch, known: Tensor) -> Tensor:
+    whole = (known.sum(dim=1, keepdim=True) >= _MIN_HOURS_FOR_EXTREMES)[:, None]
+    lows = (batch.target[:, None] * _MIRROR).nan_to_num(torch.inf).amin(dim=2, keepdim=True)
+    error = (torch.where(whole, lows, 0) - extremes * _MIRROR) * (batch.weight[:, None] * whole)
+    return torch.maximum(_LEVELS * error, (_LEVELS - 1) * error).mean()
 
 
 class _InFloat32(torch.overrides.TorchFunctionMode):
@@ -140,6 +100,6 @@ def run_optimizer(
 
 
 def train_network(network: Network, sites: list[Windows], settings: NetworkSettings, seed: int) -> None:
-    """In place. With several sites it is a general model, and gets more synthetic variety."""
+    """In place."""
     torch.manual_seed(seed)
-    run_optimizer(network, (_loss(network, batch) for batch in _batches(sites, settings.steps, seed)), settings)
+    run_optimizer(network, (_loss(network, batch) for batch in batches(sites, settings.steps, seed)), settings)

@@ -100,7 +100,7 @@ class PaperGraph(Graph):
         self.register_buffer("readout", torch.tensor(readout, dtype=torch.float32))
         self.register_buffer("offset", torch.tensor(offset, dtype=torch.float32))
 
-    def forward(self, rows: Tensor, forest: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, summary: Tensor, forest: Tensor) -> tuple[Tensor]:
         block = blocks(rows)
         by_forest = torch.addmm(self.offset, forest, self.readout).view(-1, HORIZON_HOURS, len(self.scaler.variables))
         values = block["values"].view(-1, HISTORY_HOURS, VARIABLE_COUNT)
@@ -114,7 +114,7 @@ class PaperGraph(Graph):
             scales[variable] = float(scale)
         spread = block["spread"].view(-1, 1, 1, VARIABLE_COUNT)
         change = torch.stack(columns, dim=2) - block["last"].view(-1, 1, VARIABLE_COUNT)
-        return torch.cat([change[:, None] / spread, _FIRST_HALF_WIDTH * scales * self.calibration / spread], dim=1)
+        return (torch.cat([change[:, None] / spread, _FIRST_HALF_WIDTH * scales * self.calibration / spread], dim=1),)
 
 
 def fit_paper(recipe: Recipe, train: Windows, validation: Windows, seed: int) -> FittedModel:

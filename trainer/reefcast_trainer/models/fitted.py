@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import VARIABLE_COUNT
+from reefcast.forecast.features import Features
 from reefcast.forecast.model import in_own_units
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import Prediction
@@ -20,8 +21,8 @@ from reefcast_trainer.windows import Windows
 
 
 class Graph(nn.Module):
-    """The part of a model that goes to ONNX: from feature rows, and the forest's leaf means if there is a
-    forest, to (window; change, below, above; lead; variable) in spreads."""
+    """The part of a model that goes to ONNX: from feature rows, summaries and any forest's leaf means, to the
+    curves and any extremes that `in_own_units` takes."""
 
     calibration: Tensor  # scales the band's two sides so that each leaves out 5 % of validation errors
 
@@ -37,17 +38,20 @@ class FittedModel:
     settings: ForestSettings | None = None
     weights: list[dict[str, float]] = field(default_factory=lambda: [{"general": 1.0}] * VARIABLE_COUNT)
 
-    def inputs(self, rows: Array) -> tuple[Tensor, ...]:
-        """What the graph takes, for feature rows (window, column)."""
-        arrays = [rows, self.forest.leaf_means(rows)] if self.forest else [rows]
-        return tuple(torch.tensor(array, dtype=torch.float32) for array in arrays)
+    def inputs(self, features: Features) -> dict[str, Tensor]:
+        """What the graph takes, by name and in order."""
+        arrays = {"rows": features.rows, "summary": features.summary}
+        if self.forest:
+            arrays["forest"] = self.forest.leaf_means(features.rows)
+        return {name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()}
+
+    def outputs(self, features: Features) -> list[Array]:
+        with torch.no_grad():
+            return [output.numpy() for output in self.graph.eval()(*self.inputs(features).values())]
 
     def predict(self, windows: Windows) -> Prediction:
-        pieces = []
-        for batch in windows.batches():
-            features = batch.features()
-            with torch.no_grad():
-                pieces.append(in_own_units(features, self.graph.eval()(*self.inputs(features.rows)).numpy()))
+        every = (batch.features() for batch in windows.batches())
+        pieces = [in_own_units(features, *self.outputs(features)) for features in every]
         return Prediction(*map(np.concatenate, zip(*pieces)))
 
 
