@@ -7,13 +7,20 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import fcntl
 import subprocess
 
+import msgspec
+import numpy as np
 import pytest
 from farm import Farm
+from harbour import Harbour, guarded_broker, write_shore
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
-from support import ROOT, Mosquitto, Phone, Rig, Subscriber, reefcast, tool, unavailable
+from support import ROOT, START, Mosquitto, Phone, Rig, Subscriber, eventually, get, reefcast, tool, unavailable
 
+from reefcast.core.series import HourlySeries
 from reefcast.plain_csv import write_plain_csv
+from reefcast.simulator.estuary import estuary
+from reefcast_shore.settings import load_watch_config
+from reefcast_shore.watch import watching
 from reefcast_trainer.synthetic import synthetic_record
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -79,6 +86,34 @@ def site_bundle(made_once):
         )
 
     return made_once("site", train) / "site.reef"
+
+
+@pytest.fixture(scope="session")
+def retrained_bundle(made_once):
+    """As docs/retraining.md says: from what `watch` exports of ten days, and the logger's file of the months before."""
+
+    def retrain(folder):
+        with Mosquitto(folder, guarded_broker(folder, "demo")) as broker:
+            write_shore(folder, broker.port)
+            login = {"username": "demo", "password_file": str(folder / "password")}
+            rig = Rig(folder, msgspec.structs.replace(broker.mqtt, **login))
+            with watching(load_watch_config(folder / "watch.toml"), lambda: rig.clock.true_s) as (address, subscriber):
+                eventually(lambda: subscriber.error is None)
+                rig.run(240)
+                eventually(lambda: get(address, "/api/buoy/demo")["buoy"]["health"]["time"] > "2026-07-19T23")
+        reefcast("watch", "--config", "watch.toml", "--export", "demo", "--out", "demo.csv", cwd=folder)
+        earlier = np.arange(START - 24 * 150, START)
+        write_plain_csv(folder / "logger.csv", HourlySeries(earlier, estuary(earlier, seed=2)))
+        reefcast("train", "logger.csv", "demo.csv", "--position=37.2,-76.4", "--out", "new.reef", cwd=folder)
+
+    return made_once("retrained", retrain) / "new.reef"
+
+
+@pytest.fixture
+def harbour(tmp_path):
+    harbour = Harbour(tmp_path)
+    with harbour.stack:
+        yield harbour
 
 
 @pytest.fixture

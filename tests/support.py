@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import zipfile
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -24,7 +25,8 @@ from paho.mqtt import client as paho
 
 from reefcast.core.series import HourlySeries, as_readings
 from reefcast.daemon.loop import Daemon
-from reefcast.forecast.installed import install
+from reefcast.forecast import bundle
+from reefcast.forecast.installed import GENERAL, install
 from reefcast.mqtt_settings import Mqtt
 from reefcast.sensors.drivers import DRIVERS
 from reefcast.simulator.buoy import replayed, virtual_buoy
@@ -260,8 +262,8 @@ class Rig:
 
         clock.advance = advance_then_act
 
-    def install(self, bundle):
-        return install(self.config.state_folder, bundle, self.values[:48], self.config.position)
+    def install(self, path):
+        return install(self.config.state_folder, path, self.values[:48], self.config.position)
 
     def readings(self):
         with queries.open_read_only(self.config.state_folder) as database:
@@ -306,3 +308,14 @@ def publish_fleet(heard, count, alarms=True):
             heard.client.publish(f"reefcast/{name}/{kind}", json.dumps(message | changes), qos=1, retain=True)
         sent = heard.client.publish(f"reefcast/{name}/status", "online", qos=1, retain=True)
     sent.wait_for_publish(120)
+
+
+def variant(path, parts=None, **changes):
+    """The general bundle as if it were a site's, with valid checksums."""
+    with zipfile.ZipFile(GENERAL) as archive:
+        own = {name: archive.read(name) for name in archive.namelist() if name != bundle.MANIFEST}
+    site = {"name": path.stem, "recipe": {"kind": "blend"}, "fitted_to_site": True}
+    bundle.write_bundle(
+        path, msgspec.structs.replace(bundle.Bundle(GENERAL).manifest, **site | changes), own | (parts or {})
+    )
+    return path

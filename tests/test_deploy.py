@@ -13,12 +13,15 @@ import msgspec
 import numpy as np
 import pytest
 from arm64 import run
-from support import ROOT, START, config_text, eventually, process, tool
+from harbour import guarded_broker, write_shore
+from support import ROOT, START, Mosquitto, config_text, eventually, process, reefcast, tool
 
 from reefcast.commands import service_user
 from reefcast.core.variables import FORECAST_VARIABLES
+from reefcast.forecast.bundle import Bundle
 from reefcast.forecast.model import Model
 from reefcast.mqtt_settings import Mqtt
+from reefcast.simulator.estuary import estuary
 
 
 @pytest.fixture
@@ -26,15 +29,25 @@ def wheels(made_once):
     return made_once("arm64", arm64.build_wheels) / "wheels"
 
 
-def assert_as_on_the_workstation(forecast, bundle):
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path, guarded_broker(tmp_path, "demo")) as mosquitto:
+        yield mosquitto
+
+
+def assert_as_on_the_workstation(forecast, bundle, water):
+    """For a buoy that has been in this `water` (hour, variable) since START. Returns how many variables it compared."""
     model = Model(bundle)
     assert forecast["model"] == model.manifest.label
-    window = np.array([forecast["history"][name]["value"] for name in FORECAST_VARIABLES], float).T
     hour = np.datetime64(forecast["issued_at"][:13], "h").astype(int)
-    expected = model.predict(window[None], np.array([hour]), None).value[0]
-    np.testing.assert_allclose(
-        np.array([forecast["variables"][name]["value"] for name in FORECAST_VARIABLES]).T, expected, atol=1e-3
-    )
+    window = np.array([forecast["history"][name]["value"] for name in FORECAST_VARIABLES], float).T
+    weeks = np.vstack([water[: max(hour - START - 47, 0)], window])
+    expected = model.predict(weeks[None], np.array([hour]), None).value[0]
+    unguarded = [name for name in FORECAST_VARIABLES if not forecast["variables"][name].get("naive_share")]
+    for name in unguarded:
+        slot = FORECAST_VARIABLES.index(name)
+        np.testing.assert_allclose(forecast["variables"][name]["value"], expected[:, slot], atol=1e-3)
+    return len(unguarded)
 
 
 @pytest.mark.parametrize("unit", ["reefcast.service", "reefcast-watch.service"])
@@ -68,8 +81,8 @@ def test_the_installer_refuses_a_32_bit_system(tmp_path):
 @pytest.mark.arm64
 @pytest.mark.xdist_group("vm")
 @pytest.mark.parametrize("suite", ["bookworm", pytest.param("trixie", marks=pytest.mark.trixie)])
-def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut(
-    wheels, site_bundle, rig, broker, heard, tmp_path, suite
+def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_and_a_power_cut(
+    wheels, site_bundle, retrained_bundle, rig, broker, heard, tmp_path, suite
 ):
     arm64.need_root()
     root = arm64.debian(tmp_path / "root", arm64.SYSTEM, suite=suite)
@@ -80,8 +93,15 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
     guest = msgspec.structs.replace(
         rig.config, state="/var/lib/reefcast", rtc=True, mqtt=Mqtt(host="10.0.2.100", port=1883)
     )
+    send = *write_shore(tmp_path, broker.port), "demo"
+    login = '[mqtt]\nusername = "demo"\npassword_file = "password"\nallow_cleartext_password = true'
+    settings = "sample_minutes = 1\n" + config_text(guest, port="/dev/ttyS0").replace("[mqtt]", login)
+    settings += '[downlink]\npublic_key_file = "fleet.key.pub"\n'
+    (tmp_path / "sent.toml").write_text(settings + '[alerts]\npresets = ["hatchery"]\n')
     files = {
-        "etc/reefcast/reefcast.toml": "sample_minutes = 1\n" + config_text(guest, port="/dev/ttyS0"),
+        "etc/reefcast/reefcast.toml": settings,
+        "etc/reefcast/password": (tmp_path / "password").read_text(),
+        "etc/reefcast/fleet.key.pub": (tmp_path / "fleet.key.pub").read_text(),
         "etc/systemd/system/reefcast.service.d/impatient.conf": "[Service]\nWatchdogSec=25\nRestartSec=1\n",
         # As Raspberry Pi OS Trixie and OpenOCD ship them.
         "usr/lib/systemd/journald.conf.d/40-rpi-volatile-storage.conf": "[Journal]\nStorage=volatile\n",
@@ -107,6 +127,10 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
         echo "LAYOUT $(ls /opt/reefcast | wc -l) $getty $(cat /boot/firmware/cmdline.txt)"
         daemon=$(systemctl show -P MainPID reefcast)
         echo "OWNER $(stat -c %U /proc/$daemon) $(systemctl show -P RuntimeWatchdogUSec)"
+        echo AFLOAT
+        until [ -e /var/lib/reefcast/service.json ]; do sleep 1; done
+        echo VISITED
+        while [ -e /var/lib/reefcast/service.json ]; do sleep 1; done
         systemctl stop reefcast
         echo "PORT $(stat -c %G /dev/ttyS0) $(reefcast probe | tail -n 1)"
         chgrp root /dev/ttyS0
@@ -122,6 +146,7 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
         grep ,ph, /tmp/raw.csv | tail -n 20 | cut -d , -f 3 | sed 's/^/COMMITTED /'
     """
     image = arm64.bootable(root, script)
+    sent_label = Bundle(retrained_bundle).manifest.label
 
     def boot(console, utc_s):
         console.touch()
@@ -132,10 +157,20 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
 
     with rig.sonde:
         with boot(tmp_path / "first.log", (START + 48) * 3600) as qemu:
-            eventually(
-                lambda: "SCRIPT-STATUS" in (tmp_path / "first.log").read_text(errors="replace") or qemu.poll(),
-                800,
-            )
+
+            def wait_for(word):
+                log = tmp_path / "first.log"
+                eventually(
+                    lambda: re.search(f"{word}|SCRIPT-STATUS", log.read_text(errors="replace")) or qemu.poll(), 800
+                )
+
+            wait_for("AFLOAT")
+            assert f"installed {sent_label}" in reefcast(*send, "model", retrained_bundle)
+            assert "installed configuration" in reefcast(*send, "config", tmp_path / "sent.toml")
+            reefcast(*send, "service", "start")
+            wait_for("VISITED")
+            reefcast(*send, "service", "end")
+            wait_for("SCRIPT-STATUS")
         console = (tmp_path / "first.log").read_text(errors="replace")  # and the power is cut
         assert "SCRIPT-STATUS=0" in console, console[-4000:]
         assert (
@@ -145,13 +180,15 @@ def test_a_whole_system_installs_forecasts_and_survives_a_freeze_and_a_power_cut
         )
         assert "PORT plugdev All is well." in console
         (forecast,) = {f["id"]: f for f in heard.of("forecast") if f["issued_at"] == "2026-07-12T00:00:00Z"}.values()
-        assert_as_on_the_workstation(forecast, site_bundle)
+        assert assert_as_on_the_workstation(forecast, site_bundle, rig.values) == len(FORECAST_VARIABLES)
         assert forecast["history"]["ph"]["value"] == rig.values[1:49, 6].tolist()
         committed = set(re.findall(r"COMMITTED (\w{24})", console))
         assert committed - delivered(), "the test needs readings that only the disk has"
         with boot(tmp_path / "second.log", (START + 49) * 3600):
             eventually(lambda: committed <= delivered(), 400)
             eventually(lambda: "SCRIPT-STATUS" in (tmp_path / "second.log").read_text(errors="replace"), 100)
+            eventually(lambda: any(each["model"] == sent_label for each in heard.of("forecast")), 200)
+        assert heard.of("health")[-1]["configuration"]["source"] == "sent"
         assert "EVIDENCE 1" in (tmp_path / "second.log").read_text(errors="replace")
 
 
@@ -197,8 +234,9 @@ def test_a_cortex_a53_gives_the_workstations_forecasts(wheels, site_bundle, brok
     run(*emulator, "/usr/bin/python3", "-c", _GUEST, "/site.reef", broker.port, START, timeout=600)
     eventually(lambda: len(heard.of("forecast")) == 39)
     assert "aarch64" in heard.of("health")[-1]["system"]
-    for forecast in heard.of("forecast"):
-        assert_as_on_the_workstation(forecast, site_bundle)
+    water = estuary(START + np.arange(50), seed=1)
+    compared = [assert_as_on_the_workstation(forecast, site_bundle, water) for forecast in heard.of("forecast")]
+    assert sum(compared) > len(FORECAST_VARIABLES) * len(compared) / 2
 
 
 @pytest.mark.arm64
@@ -291,6 +329,9 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(source, wheels, tm
     installed = {line.split("==")[0].lower() for line in run(*pip, "list", "--format=freeze").split()}
     assert installed == {
         "reefcast",
+        "cryptography",
+        "cffi",
+        "pycparser",
         "msgspec",
         "numpy",
         "onnxruntime",

@@ -2,11 +2,10 @@
 
 import zipfile
 
-import msgspec
 import numpy as np
 import pytest
 import torch
-from support import eventually, reefcast
+from support import eventually, reefcast, variant
 
 from reefcast.core.variables import PH, TEMPERATURE
 from reefcast.errors import UserError
@@ -15,17 +14,6 @@ from reefcast.forecast.features import Inputs
 from reefcast.forecast.installed import GENERAL, rollback, site_bundle
 from reefcast_trainer.compile.assemble import _export, _npy
 from reefcast_trainer.models.fitted import FittedModel
-
-
-def variant(path, parts=None, **changes):
-    """The general bundle as if it were a site's, with valid checksums."""
-    with zipfile.ZipFile(GENERAL) as archive:
-        own = {name: archive.read(name) for name in archive.namelist() if name != bundle.MANIFEST}
-    site = {"name": path.stem, "recipe": {"kind": "blend"}, "fitted_to_site": True}
-    bundle.write_bundle(
-        path, msgspec.structs.replace(bundle.Bundle(GENERAL).manifest, **site | changes), own | (parts or {})
-    )
-    return path
 
 
 def models_heard(heard, count):

@@ -13,6 +13,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from reefcast.mqtt_settings import Mqtt
 
 _TIMEOUT_S = 20
+_MAX_INCOMING_BYTES = 1 << 18  # so that the broker keeps a huge retained message to itself
 _SESSION_S = 90 * 86400
 _RETAIN_NOT_SUPPORTED = 0x9A
 _QOS_NOT_SUPPORTED = 0x9B
@@ -96,10 +97,13 @@ def _open(client: paho.Client, settings: Mqtt, port: int, persistent: bool) -> N
         client.tls_set_context(context)
     if settings.username:
         client.username_pw_set(settings.username, settings.password())
-    if persistent and settings.protocol == "5":
+    if settings.protocol == "5":
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        properties.SessionExpiryInterval = _SESSION_S
-        client.connect(settings.host, port, settings.keepalive_s, clean_start=False, properties=properties)
+        if persistent:
+            properties.SessionExpiryInterval = _SESSION_S
+        else:
+            properties.MaximumPacketSize = _MAX_INCOMING_BYTES
+        client.connect(settings.host, port, settings.keepalive_s, clean_start=not persistent, properties=properties)
     else:
         client.connect(settings.host, port, settings.keepalive_s)
 

@@ -33,6 +33,10 @@ class Alerts(Settings, frozen=True, kw_only=True):
         return rules_from(self.presets, self.rule, self.off)
 
 
+class Downlink(Settings, frozen=True, kw_only=True):
+    public_key_file: str
+
+
 class Config(Settings, frozen=True, kw_only=True):
     buoy: str
     position: tuple[Annotated[float, Meta(ge=-90, le=90)], Annotated[float, Meta(ge=-180, le=180)]] | None = None
@@ -43,6 +47,7 @@ class Config(Settings, frozen=True, kw_only=True):
     store_mb: Annotated[int, Meta(ge=1, le=100_000)] = 1000
     home_assistant: bool = False
     mqtt: Mqtt = Mqtt()
+    downlink: Downlink | None = None
     alerts: Alerts = msgspec.field(default_factory=Alerts)
     instrument: Annotated[list[AnyInstrument], Meta(min_length=1, max_length=32)]
 
@@ -76,15 +81,16 @@ class Config(Settings, frozen=True, kw_only=True):
         return Layout({instrument.name: instrument.layout() for instrument in self.instrument})
 
 
-def load_config(path: Path) -> Config:
-    """Paths in the file are relative to its folder."""
+def load_config(path: Path, folder: Path | None = None) -> Config:
+    """Paths in the file are relative to `folder`, or else to its own."""
     if not path.exists():
         raise UserError(f"there is no {path}; write one with `reefcast init`, or name yours with --config")
     config = read_toml(path, Config)
-    folder = path.resolve().parent
+    folder = folder or path.resolve().parent
     return msgspec.structs.replace(
         config,
         state=str(folder / config.state),
         mqtt=config.mqtt.relative_to(folder),
+        downlink=config.downlink and Downlink(public_key_file=str(folder / config.downlink.public_key_file)),
         instrument=[msgspec.structs.replace(each, port=str(folder / each.port)) for each in config.instrument],
     )

@@ -204,6 +204,14 @@ class WireHeatStress(Struct):
     note: str = "From this buoy's daily means: an analogue of NOAA's satellite product, not the official figure."
 
 
+class Configuration(Struct):
+    """The one in force: the `local` file, one `sent` from the shore, or such a one on `trial`."""
+
+    source: Literal["local", "sent", "trial"]
+    sha256: str  # the first 8 digits of its file's
+    note: str | None = None  # why the last one that was sent is not in force
+
+
 class Health(Message, kw_only=True):
     """`skill` is the model's recent RMSE over the naive forecast's; `outlook` is each forecast low and high."""
 
@@ -231,6 +239,10 @@ class Health(Message, kw_only=True):
     series: str | None = None
     sequence: int | None = None
     run: str | None = None
+    installed_model: str | None = None  # `model` is the one that made the last forecast
+    configuration: Configuration | None = None
+    takes_commands: bool = False
+    refused_commands: dict[str, int] = {}  # by cause
 
 
 MESSAGES = {kind.kind: kind for kind in (Observation, Forecast, AlertSet, Health)}

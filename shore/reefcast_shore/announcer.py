@@ -29,6 +29,7 @@ class Told(Struct):
     foreseen_s: dict[str, float] = field(default_factory=dict)  # by warning: the hour that it last foresaw
     silent: bool = False
     clash: bool = False
+    in_service: bool = False
 
 
 def key_of(alert: Alert) -> str:
@@ -70,6 +71,9 @@ def news(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float
         found.append(notices.foreseen(context, warnings))
     if buoy.clash and not told.clash:
         found.append(notices.name_clash(buoy.name, now_s))
+    if buoy.health and buoy.health.in_service != told.in_service:
+        told.in_service = buoy.health.in_service
+        found.append(notices.visit(context, told.in_service))
 
     told.clash = buoy.clash
     told.standing = standing

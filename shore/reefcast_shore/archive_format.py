@@ -50,6 +50,7 @@ class StoredTold(Struct):
     foreseen_s: dict[str, float] = field(default_factory=dict)
     silent: bool = False
     clash: bool = False
+    in_service: bool = False
 
 
 class StoredBuoy(Struct):

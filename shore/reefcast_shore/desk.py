@@ -79,7 +79,8 @@ class Desk:
         if report:
             announcer.note(self._told[name], report)
         if report or isinstance(message, Health):
-            if message.time_trusted and abs(now_s - clock_s_of(message)) < _FRESH_S:
+            changes_visit = isinstance(message, Health) and message.in_service != self._told[name].in_service
+            if changes_visit or (message.time_trusted and abs(now_s - clock_s_of(message)) < _FRESH_S):
                 self._tell_news(name)
             else:  # a newer report may be right behind it
                 self._news_due.setdefault(name, _Lull(quiet_s=0.5, deadline_s=time.monotonic() + 15))

@@ -160,6 +160,15 @@ def caught_up(context: Context, over: Sequence[EndedAlert], standing: Sequence[A
     return _notice(context, headline, lines, "high", alerts)._replace(subjects=())
 
 
+def visit(context: Context, under_way: bool) -> Notice:
+    subjects = (f"{context.buoy}/service",)
+    if not under_way:
+        text = f"Alerts can be raised again since {local(context.clock_s)}."
+        return Notice(f"{context.buoy}: service visit ended", "\n".join([text, *_caveat(context)]), "default", subjects)
+    text = f"From {local(context.clock_s)}, readings are flagged and no alert is raised until the visit ends."
+    return Notice(f"{context.buoy}: service visit started", "\n".join([text, *_caveat(context)]), "high", subjects)
+
+
 def name_clash(buoy: str, now_s: float) -> Notice:
     text = (
         f"Two buoys are reporting as {buoy} at {local(now_s)}. Their readings are mixed, and the alerts of both "

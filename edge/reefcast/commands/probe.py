@@ -4,16 +4,19 @@ import os
 from argparse import Namespace
 from contextlib import closing
 from itertools import groupby
+from pathlib import Path
 
 from reefcast.alerts.blindness import unread_oxygen
 from reefcast.broker import BrokerError
 from reefcast.commands.service_user import USER, barred_by_unit, become_service_user
-from reefcast.config import Config, load_config
+from reefcast.config import Config
 from reefcast.core.flags import words_of
 from reefcast.core.reading import Reading, Stamp, Value, new_id
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.host import describe_system
 from reefcast.daemon.timeline import follow, resume
+from reefcast.downlink.configuration import in_force
+from reefcast.downlink.signatures import load_public_keys
 from reefcast.errors import UserError
 from reefcast.lock import daemon_running
 from reefcast.messages import topic
@@ -121,11 +124,25 @@ def probe_broker(config: Config, beside_daemon: bool) -> list[str]:
     return []
 
 
+def probe_keys(config: Config) -> list[str]:
+    if config.downlink is None:
+        return []
+    try:
+        keys = load_public_keys(Path(config.downlink.public_key_file))
+    except (UserError, OSError) as error:
+        return [f"no command from the shore can be obeyed: {error}"]
+    print(f"Keys that may send commands: {len(keys)}.")
+    return []
+
+
 def main(arguments: Namespace) -> None:
-    config = load_config(arguments.config)
+    setup = in_force(arguments.config)
+    config = setup.config
     clocks = Clock().read()
     timeline, _ = follow(resume(None, clocks), clocks, config.rtc)
     print(f"{arguments.config} is valid. {describe_system()}. Clock: {timeline.source}.")
+    if setup.source == "sent":
+        print(f"Checking the configuration in force: {setup.describe()}.")
     problems = list(unread_oxygen(config.layout(), config.alerts.rules()).values())
     beside_daemon = os.access(config.state_folder, os.R_OK) and daemon_running(config.state_folder)
     if become_service_user():
@@ -133,6 +150,7 @@ def main(arguments: Namespace) -> None:
         if not os.access(arguments.config, os.R_OK):
             problems.append(f"the user {USER} cannot read {arguments.config}; give the file to that group")
         problems += filter(None, (barred_by_unit(instrument.port) for instrument in config.instrument))
+    problems += probe_keys(config)
     now = timeline.stamp(clocks.monotonic_s)
     recent = RecentReadings()
     for instrument in sorted(config.instrument, key=lambda each: len(each.needs)):

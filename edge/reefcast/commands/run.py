@@ -1,11 +1,15 @@
 """`reefcast run`."""
 
+import logging
 import signal
 from argparse import Namespace
 
-from reefcast.config import load_config
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.loop import Daemon
+from reefcast.daemon.remote import Start
+from reefcast.downlink.configuration import in_force
+
+log = logging.getLogger(__name__)
 
 
 def stop_on_signals(daemon: Daemon) -> None:
@@ -14,6 +18,13 @@ def stop_on_signals(daemon: Daemon) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    daemon = Daemon(load_config(arguments.config), Clock(), arguments.once)
-    stop_on_signals(daemon)
-    daemon.run()
+    start: Start | None = Start(in_force(arguments.config))
+    previous = None
+    while start:
+        log.info("the configuration is %s", start.setup.describe())
+        daemon = Daemon(start.setup.config, Clock(), arguments.once, start)
+        stop_on_signals(daemon)
+        if previous and previous.is_stopping:  # a signal came between the two
+            return
+        previous = daemon
+        start = daemon.run()

@@ -5,8 +5,7 @@ from argparse import Namespace
 from reefcast.config import load_config
 from reefcast.core.times import HOUR_S
 from reefcast.daemon.clock import Clock
-from reefcast.daemon.visits import end_visit, start_visit
-from reefcast.errors import UserError
+from reefcast.daemon.visits import check_hours, end_visit, start_visit
 
 
 def main(arguments: Namespace) -> None:
@@ -15,8 +14,7 @@ def main(arguments: Namespace) -> None:
         end_visit(folder)
         print("Readings count again, and alerts resume with the next one.")
         return
-    if not 0 < arguments.hours <= 72:
-        raise UserError("--hours must be above 0 and at most 72")
+    check_hours(arguments.hours)
     folder.mkdir(parents=True, exist_ok=True)
     start_visit(folder, Clock(), arguments.hours * HOUR_S)
     print(f"For {arguments.hours:g} hours, or until `reefcast service end`, readings are flagged and alerts held.")

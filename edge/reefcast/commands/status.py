@@ -4,9 +4,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from reefcast.config import load_config
 from reefcast.core.times import HOUR_S, duration
 from reefcast.daemon.clock import Clock
+from reefcast.downlink.configuration import in_force
 from reefcast.errors import UserError
 from reefcast.lock import daemon_running
 from reefcast.messages import Health, Sensor
@@ -57,6 +57,13 @@ def describe(health: Health, age_s: float | None) -> Iterator[tuple[str, str]]:
             f"{coral.level}, HotSpot {coral.hotspot}, {coral.dhw} °C-weeks from {coral.days} of 84 days. {coral.note}",
         )
     yield "drops", ", ".join(f"{count} {kind}" for kind, count in health.drops.items()) or "none"
+    if health.takes_commands:
+        yield (
+            "commands refused",
+            ", ".join(f"{count} {kind}" for kind, count in health.refused_commands.items()) or "none",
+        )
+    if health.configuration and health.configuration.note:
+        yield "from the shore", health.configuration.note
     days = "no visit logged" if health.days_since_service is None else f"{health.days_since_service} days ago"
     yield "service", "in progress" if health.in_service else days
     yield "disk", health.store_error or f"{health.disk_free_mb} MB free"
@@ -64,7 +71,8 @@ def describe(health: Health, age_s: float | None) -> Iterator[tuple[str, str]]:
 
 
 def main(arguments: Namespace) -> None:
-    config = load_config(arguments.config)
+    setup = in_force(arguments.config)
+    config = setup.config
     clock = Clock()
     with queries.open_read_only(config.state_folder) as database:
         health = queries.state(database, "health", Health)
@@ -75,12 +83,18 @@ def main(arguments: Namespace) -> None:
     age_s = age_of(beat, clock, config.rtc) if beat else None
     rows = [
         ("daemon", "running" if running else "not running"),
+        ("configuration", setup.describe()),
         ("uplink", (uplink or "connecting") if running else "not connected"),
         ("backlog", f"{backlog} messages"),
     ]
     for instrument in config.instrument:
         if not Path(instrument.port).exists():
             rows.append((instrument.name, f"unplugged: {instrument.port} does not exist"))
+    if running and health and health.configuration and not setup.sha256.startswith(health.configuration.sha256):
+        trying = health.configuration.source == "trial"
+        rows.insert(
+            2, ("", "another is on trial" if trying else "it has changed; restart the daemon to put it in force")
+        )
     if health:
         rows += describe(health, age_s)
     for label, text in rows:

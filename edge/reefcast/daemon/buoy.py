@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from reefcast.config import Config
 from reefcast.core.arrays import Array
@@ -12,7 +12,7 @@ from reefcast.core.series import Window
 from reefcast.core.times import moment
 from reefcast.daemon import host, saved_state, schedule, timeline
 from reefcast.daemon.clock import Clock
-from reefcast.daemon.reporter import Reporter
+from reefcast.daemon.reporter import RemoteState, Reporter
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import ModelResult
 from reefcast.messages import Forecast, Message
@@ -39,6 +39,7 @@ class Buoy:
         store: Store,
         publisher: MqttPublisher,
         instrument_errors: Mapping[str, str | None],
+        remote_state: Callable[[], RemoteState],
         sleeps: bool,
     ) -> None:
         """Picks up from what the store holds."""
@@ -47,6 +48,7 @@ class Buoy:
         self._store = store
         self._publisher = publisher
         self._instrument_errors = instrument_errors
+        self._remote_state = remote_state
         self._in_service = False
         state = saved_state.load_state(store)
         self._state = state
@@ -188,6 +190,10 @@ class Buoy:
     def publish_health(self) -> None:
         self._commit()
 
+    def publish(self, message: Outgoing) -> None:
+        self._store.commit(messages=[message])
+        self._publisher.wake()
+
     def _commit(
         self,
         messages: Sequence[Message] = (),
@@ -202,7 +208,9 @@ class Buoy:
         if with_alerts or alerts_changed:
             outgoing.append(Outgoing.of(self._reporter.alert_set(now)))
         source = self._timeline.source
-        health = self._reporter.health(now, source, self._instrument_errors, self._publisher.error, self._in_service)
+        health = self._reporter.health(
+            now, source, self._instrument_errors, self._publisher.error, self._in_service, self._remote_state()
+        )
         rows = saved_state.state_rows(self._state, self._timeline)
         rows |= {"health": health, "beat": recast(now, StoredStamp)}  # for `reefcast status`
         if with_health or alerts_changed:

@@ -16,6 +16,8 @@ from reefcast.core.series import Window
 from reefcast.daemon import host, schedule, visits
 from reefcast.daemon.buoy import Buoy
 from reefcast.daemon.clock import Clock, Events
+from reefcast.daemon.remote import Remote, Start, described
+from reefcast.daemon.reporter import RemoteState
 from reefcast.daemon.sampling import Samplers
 from reefcast.daemon.timeline import on_one_timeline
 from reefcast.forecast.fallback import forecast_with_fallback
@@ -30,16 +32,22 @@ from reefcast.uplink.publisher import MqttPublisher
 log = logging.getLogger(__name__)
 _DELIVERY_PATIENCE_S = 30
 _DELIVERY_POLL_S = 0.02
+_RESTART_PATIENCE_S = 2
+_COMMAND_POLL_S = 0.1
+_LONGEST_WAKE_S = 300
 
 
 class Daemon:
-    def __init__(self, config: Config, clock: Clock, once: bool = False) -> None:
+    def __init__(self, config: Config, clock: Clock, once: bool = False, start: Start | None = None) -> None:
+        """`start` tells which file the configuration is from. Without one, the buoy takes no commands."""
         self._config = config
         self._clock = clock
         self._once = once
         self._events = Events()
         self._samplers = Samplers(config.instrument, self._events, self._on_sample)
         self._worker = Worker()
+        self._start = start
+        self._remote = Remote(start, clock, self._events) if start and config.downlink else None
         self._stopping = False
         self._forecasting = False
         self._taken_in_service: set[str] = set()  # instruments
@@ -52,49 +60,89 @@ class Daemon:
         self._stopping = True
         self._events.put(lambda: None)
 
-    def run(self, until_s: float = math.inf) -> None:
-        """With `once` or `until_s` (UTC), it waits a while for the broker before it returns."""
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping
+
+    def run(self, until_s: float = math.inf) -> Start | None:
+        """Returns what to start again with, if a configuration from the shore is to be tried or undone.
+
+        With `once` or `until_s` (UTC), it waits a while for the broker before it returns.
+        """
         config = self._config
+        remote = self._remote
+        restart = None
         with exclusive_lock(config.state_folder):
             self.store = Store(config.state_folder, config.buoy, config.store_mb << 20)
-            self._publisher = MqttPublisher(config.mqtt, config.buoy, self.store)
-            self._buoy = Buoy(config, self._clock, self.store, self._publisher, self._samplers.errors, self._once)
+            self._publisher = MqttPublisher(config.mqtt, config.buoy, self.store, remote.listeners() if remote else {})
+            errors = self._samplers.errors
+            self._buoy = Buoy(config, self._clock, self.store, self._publisher, errors, self._remote_state, self._once)
+            if remote:
+                remote.start(self._buoy)
             self._follow_service()
             self._buoy.publish_health()
             self._publisher.start()
             host.notify("READY=1")
             try:
-                self._loop(until_s)
-                self._await_delivery()
+                restart = self._loop(until_s)
+                self._await_delivery(_RESTART_PATIENCE_S if restart else math.inf)
             finally:
-                host.notify("STOPPING=1")
+                if not restart:
+                    host.notify("STOPPING=1")
+                if remote:
+                    remote.stop()
                 self._samplers.stop()
                 self._worker.kill()
                 self._publisher.stop()
                 self.store.database.close()
+        return restart
 
-    def _loop(self, until_s: float) -> None:
+    def _loop(self, until_s: float) -> Start | None:
         watchdog = host.Watchdog()
+        began_s = time.monotonic()
         while not self._stopping:
             self._follow_clock()
             now = self._buoy.now()
             self._start_samples(now)
             self._give_up_confirming(now)
             self._start_forecast(now)
-            busy = bool(self._samplers.due) or self._forecasting
-            if not busy and (self._once or self._next_sample_utc_s(now) > until_s):
-                return
+            measuring = bool(self._samplers.due) or self._forecasting
+            has_commands = self._has_commands(time.monotonic() - began_s)
+            if not measuring and self._events.empty():
+                if self._remote and (restart := self._remote.restart_due(self._samplers.errors, self._publisher)):
+                    return restart
+                if not has_commands and (self._once or self._next_sample_utc_s(now) > until_s):
+                    return None
             if not self._forecasting:
                 self._worker.release_if_idle()
             if self._publisher.is_alive() and not self._samplers.stuck(now.monotonic_s):
                 watchdog.feed()
             wake_at_s = min(self._next_sample_s, self._confirm_by_s)
             wait_s = min(wake_at_s - now.monotonic_s, schedule.until_half_hour_s(now.utc_s))
-            if event := self._clock.wait(self._events, wait_s, busy):
+            if has_commands:
+                wait_s = min(wait_s, _COMMAND_POLL_S)
+            if event := self._clock.wait(self._events, wait_s, measuring or has_commands):
                 try:
                     event()
                 except Exception:  # measuring never stops because something else broke
                     log.exception("a step failed; carrying on")
+        return None
+
+    def _has_commands(self, awake_s: float) -> bool:
+        """Or may yet hear of some. A buoy that sleeps goes on with a long transfer at its next wake."""
+        if self._remote is None:
+            return False
+        if self._remote.trial:
+            return True
+        if self._once and awake_s > min(_LONGEST_WAKE_S, self._config.period_s / 2):
+            return False
+        may_connect = not (self._publisher.has_connected or self._publisher.error) and awake_s < _DELIVERY_PATIENCE_S
+        return may_connect or self._remote.is_busy()
+
+    def _remote_state(self) -> RemoteState:
+        if self._remote:
+            return self._remote.state()
+        return RemoteState(described(self._start.setup) if self._start else None)
 
     def _next_slot_s(self, now: Stamp) -> float:
         if self._once:
@@ -127,6 +175,9 @@ class Daemon:
         if sample.gps_fix:
             age_s = time.monotonic() - sample.gps_fix.arrived_s
             self._follow_clock(sample.gps_fix.utc_s + age_s - self._clock.monotonic_s())
+        trial = self._remote and self._remote.trial
+        if trial and trial.note_sample(sample.instrument.name, sample.error):
+            self._samplers.request_again(sample.instrument.name, self._clock.monotonic_s())
         if not sample.instrument.channels:
             return
         self._follow_service()
@@ -173,14 +224,15 @@ class Daemon:
         if on_one_timeline(began, self._buoy.now()):  # or else the hour is closed again, under its true label
             self._buoy.close_hour(window, flags, result)
 
-    def _await_delivery(self) -> None:
+    def _await_delivery(self, longest_s: float) -> None:
         """For as long as the backlog shrinks."""
         least = math.inf
         deadline_s = 0.0
+        last_s = time.monotonic() + longest_s
         while not self._stopping and (backlog := self.store.unsent()):
             if backlog < least:
                 least = backlog
-                deadline_s = time.monotonic() + _DELIVERY_PATIENCE_S
+                deadline_s = min(time.monotonic() + _DELIVERY_PATIENCE_S, last_s)
             if time.monotonic() > deadline_s:
                 log.warning("%d messages wait on disk for the broker", backlog)
                 return

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, present
 from reefcast.daemon.host import describe_system
 from reefcast.daemon.saved_state import SavedState
 from reefcast.daemon.timeline import Source
+from reefcast.forecast.installed import installed_label
 from reefcast.forecast.outlook import Extreme, Outlook
 from reefcast.forecast.prediction import DECIMALS, HIGH, LOW
 from reefcast.messages import (
     AlertSet,
+    Configuration,
     Forecast,
     Health,
     History,
@@ -37,6 +40,14 @@ from reefcast.messages import (
 from reefcast.pipeline import IssuedForecast, Pipeline
 from reefcast.store.store import Outgoing, Store
 from reefcast.uplink.home_assistant import discovery
+
+
+class RemoteState(NamedTuple):
+    """What `health` says of the downlink."""
+
+    configuration: Configuration | None = None  # None for a virtual buoy, which has no file
+    takes_commands: bool = False
+    refusals: Mapping[str, int] = {}
 
 
 class Reporter:
@@ -85,7 +96,13 @@ class Reporter:
         )
 
     def health(
-        self, now: Stamp, clock: Source, errors: Mapping[str, str | None], uplink_error: str | None, in_service: bool
+        self,
+        now: Stamp,
+        clock: Source,
+        errors: Mapping[str, str | None],
+        uplink_error: str | None,
+        in_service: bool,
+        remote: RemoteState,
     ) -> Health:
         """`errors` are by instrument."""
         state = self._state
@@ -119,6 +136,10 @@ class Reporter:
             series=state.alerts.series,
             sequence=state.alerts.next_sequence(now.utc_s),
             run=self._run_id,
+            installed_model=installed_label(self._config.state_folder),
+            configuration=remote.configuration,
+            takes_commands=remote.takes_commands,
+            refused_commands=dict(remote.refusals),
         )
 
     def discovery(self, health: Health, now: Stamp) -> list[Outgoing]:

@@ -7,6 +7,9 @@ import msgspec
 
 from reefcast.daemon.clock import Clock
 from reefcast.durable import replacing
+from reefcast.errors import UserError
+
+MAX_HOURS = 72
 
 
 class Visit(msgspec.Struct):
@@ -43,6 +46,11 @@ def follow_visit(state_folder: Path, clock: Clock, period_s: float) -> bool:
 def start_visit(state_folder: Path, clock: Clock, seconds: float) -> None:
     with replacing(_path(state_folder)) as draft:
         draft.write_bytes(msgspec.json.encode(Visit(clock.boot, clock.monotonic_s(), clock.monotonic_s() + seconds)))
+
+
+def check_hours(hours: float) -> None:
+    if not 0 < hours <= MAX_HOURS:
+        raise UserError(f"--hours must be above 0 and at most {MAX_HOURS}")
 
 
 def end_visit(state_folder: Path) -> None:

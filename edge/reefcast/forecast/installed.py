@@ -30,6 +30,18 @@ def previous_bundle(state_folder: Path) -> Path:
     return state_folder / "previous.reef"
 
 
+def installed_bundle(state_folder: Path) -> Path:
+    return site_bundle(state_folder) if site_bundle(state_folder).exists() else GENERAL
+
+
+def installed_label(state_folder: Path) -> str:
+    """Of the model that the next forecast will be asked of."""
+    try:
+        return Bundle(installed_bundle(state_folder)).manifest.label
+    except (UserError, OSError):
+        return "a bundle that cannot be read"
+
+
 def install(folder: Path, source: Path, window: Array, position: Position | None) -> tuple[str, ...]:
     """Tries the bundle on a window (hour, variable), and returns its warnings.
 

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
+from reefcast.core.arrays import Array
 from reefcast.core.reading import Reading, Stamp
-from reefcast.core.series import SUMMARY_HOURS, HourlySeries
+from reefcast.core.series import HISTORY_HOURS, SUMMARY_HOURS, HourlySeries
 from reefcast.core.times import HOUR_S
-from reefcast.core.variables import FORECAST_VARIABLES
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
 from reefcast.errors import UserError
 from reefcast.migration import format_of
 from reefcast.quality.hourly import resample
-from reefcast.quality.recent import series_of
+from reefcast.quality.recent import SPAN_S, RecentReadings, series_of
 from reefcast.store import schema
 from reefcast.store.stored import StoredValue
 
@@ -129,3 +131,12 @@ def open_read_only(folder: Path) -> Iterator[sqlite3.Connection]:
         raise UserError(
             f"cannot read {path} ({error}); run this with sudo, or restart the daemon to mend the file"
         ) from error
+
+
+def latest_window(folder: Path) -> Array:
+    """(hour, variable), up to the last reading; all NaN if there is none."""
+    with suppress(UserError), open_read_only(folder) as database:
+        for (utc_s,) in database.execute("SELECT utc_s FROM readings ORDER BY sequence DESC LIMIT 1"):
+            last_days = RecentReadings(readings(database, "utc_s BETWEEN ? AND ?", utc_s - SPAN_S, utc_s))
+            return last_days.window(round(utc_s / HOUR_S))[0].values
+    return np.full((HISTORY_HOURS, VARIABLE_COUNT), np.nan)

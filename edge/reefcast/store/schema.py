@@ -11,7 +11,7 @@ from reefcast.migration import format_of, migrate, refuse_if_newer
 FILE_NAME = "reefcast.db"
 PAGE_BYTES = 2048  # small, because an hour's commits each rewrite a few, on a card that wears out
 # The ends of topics on which an old message is of no use, and would draw false history in Home Assistant.
-ONLY_NEWEST = ("/health", "/config")
+ONLY_NEWEST = ("/health", "/config", "/downlink")
 _LAYOUT = (
     "SELECT tables.name, columns.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns"
     " WHERE tables.type = 'table'"

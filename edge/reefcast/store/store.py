@@ -204,7 +204,7 @@ class Store:
     def _enqueue(self, database: sqlite3.Connection, message: Outgoing) -> None:
         if message.topic.endswith(schema.ONLY_NEWEST):
             gone = database.execute("DELETE FROM outbox WHERE topic = ? AND newest", [message.topic]).rowcount
-            self.drops += Counter(superseded_health=gone)
+            self.drops += Counter(superseded_health=gone if message.topic.endswith("/health") else 0)
         database.execute("UPDATE outbox SET newest = 0 WHERE topic = ? AND newest", [message.topic])
         database.execute("INSERT OR REPLACE INTO outbox VALUES (NULL, ?, ?, 1, ?)", [*message[:3]])
 

@@ -21,7 +21,7 @@ from reefcast.uplink.link import Link
 _PATIENCE_S = 3.0  # after the acknowledgement, which travels with the echo
 _BRIEF_PATIENCE_S = 0.1  # where the last echo never came
 _POLL_S = 0.05
-_REPLACEABLE = ("/forecast", "/health")
+_REPLACEABLE = ("/forecast", "/health", "/downlink")
 _MESSAGES_PER_PROOF = 100  # four days of forecasts, so that hearing one back costs 2 % more data
 _RETRY_MARGIN = 1.1  # a proof brings another try for messages a little larger, which might never be matched otherwise
 

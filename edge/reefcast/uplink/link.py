@@ -1,4 +1,4 @@
-"""One connection on which a buoy publishes, within the broker's limits. The daemon and `probe` share it."""
+"""One connection on which to publish within the broker's limits. The daemon, `probe` and `send` share it."""
 
 import select
 import socket
@@ -17,6 +17,8 @@ from reefcast.store.store import Outgoing
 _MAX_IN_FLIGHT = 20  # Mosquitto's default, for a broker that states none
 _HEADER_BYTES = 10  # of a PUBLISH, besides its topic and payload
 
+Listener = Callable[[bytes, bool], None]  # of a payload, and whether it was retained from before
+
 
 class Answer(NamedTuple):
     message: Outgoing
@@ -30,7 +32,9 @@ def client_id_of(buoy: str) -> str:
 class Link:
     """Connects at once. `wake` is a socket that ends a `wait` when it is written to."""
 
-    def __init__(self, settings: Mqtt, client_id: str, will_topic: str, wake: socket.socket | None = None) -> None:
+    def __init__(
+        self, settings: Mqtt, client_id: str, will_topic: str | None = None, wake: socket.socket | None = None
+    ) -> None:
         self._settings = settings
         self._wake = wake
         self._reasons: dict[int, ReasonCode] = {}
@@ -45,10 +49,11 @@ class Link:
         self.retains = self.retains and welcome.retains
         self._welcome = welcome
 
-    def _connect(self, client_id: str, will_topic: str) -> Welcome:
+    def _connect(self, client_id: str, will_topic: str | None) -> Welcome:
         client = new_client(self._settings, client_id)
         self.client = client
-        client.will_set(will_topic, "offline", qos=1, retain=self.retains)
+        if will_topic:
+            client.will_set(will_topic, "offline", qos=1, retain=self.retains)
         client.on_publish = lambda _client, _data, mid, reason, _properties: self._reasons.update({mid: reason})
         try:
             welcome = connect(client, self._settings)
@@ -67,6 +72,13 @@ class Link:
 
     def close(self) -> None:
         hang_up(self.client)
+
+    def listen(self, topic: str, on_message: Listener) -> None:
+        def hear(_client: paho.Client, _data: object, message: paho.MQTTMessage) -> None:
+            on_message(bytes(message.payload), message.retain)
+
+        self.client.message_callback_add(topic, hear)
+        self.client.subscribe(topic, qos=1)
 
     def fits(self, message: Outgoing) -> bool:
         """Within the size limit that the broker stated."""

@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 
 from reefcast.broker import BrokerError
@@ -14,7 +14,7 @@ from reefcast.messages import topic
 from reefcast.mqtt_settings import Mqtt
 from reefcast.store.store import Outgoing, Store
 from reefcast.uplink.echo import Echo, Proof, no_echo_advice
-from reefcast.uplink.link import Answer, Link, client_id_of
+from reefcast.uplink.link import Answer, Link, Listener, client_id_of
 from reefcast.uplink.size_limit import SizeLimit
 
 log = logging.getLogger(__name__)
@@ -28,9 +28,13 @@ _STEADY_S = 3 * _LONGEST_RETRY_S  # two buoys with one name cut each other off s
 
 
 class MqttPublisher(threading.Thread):
-    def __init__(self, settings: Mqtt, buoy: str, store: Store) -> None:
+    def __init__(self, settings: Mqtt, buoy: str, store: Store, listeners: Mapping[str, Listener] = {}) -> None:
+        """`listeners` are by topic, and are called in this thread."""
         super().__init__(name="uplink", daemon=True)  # a connection that hangs must not hold up the exit
         self.error: str | None = None
+        self.has_connected = False  # and so has heard what was retained for the listeners
+        self.has_delivered = False
+        self._listeners = listeners
         self._settings = settings
         self._buoy = buoy
         self._store = store
@@ -80,7 +84,10 @@ class MqttPublisher(threading.Thread):
         self._resting_until_s = {}
         self._problems = {}
         with closing(Link(self._settings, client_id_of(self._buoy), status, self._wake_read)) as link:
+            for name, listener in self._listeners.items():
+                link.listen(name, listener)
             list(link.publish([Outgoing("", status, b"online")], self._stopping.is_set))
+            self.has_connected = True
             try:
                 self._deliver(link)
             finally:
@@ -127,10 +134,14 @@ class MqttPublisher(threading.Thread):
                     self._note_refusal(link, message, refusal)
                 else:
                     taken.append(message.id)
+                    self._note_taken(message)
                     self._problems.pop(message.topic, None)
         finally:
             if taken:
                 self._store.delivered(taken)
+
+    def _note_taken(self, message: Outgoing) -> None:
+        self.has_delivered |= message.topic.startswith(topic(self._buoy, ""))
 
     def _note_refusal(self, link: Link, message: Outgoing, refusal: str) -> None:
         problem = f"the broker refused {message.topic} ({refusal}); check its access rules and limits"
@@ -148,6 +159,8 @@ class MqttPublisher(threading.Thread):
         taken, retry_bytes = echo.judge(acknowledged)
         unproven = [message for message in acknowledged if message not in taken]
         self._store.settle_unproven(taken, unproven, retry_bytes, {"echo_proofs": echo.proofs})
+        for message in taken:
+            self._note_taken(message)
         for name, size_bytes in retry_bytes.items():
             if size_bytes >= self._unproven_bytes[name]:
                 self._problems.pop(name, None)

@@ -88,6 +88,16 @@ function alertCard({ severity, message, since, since_error_s, risk, reading, wor
   );
 }
 
+function modelInForce({ model, installed_model }) {
+  if (!installed_model || installed_model === model) return model;
+  return model ? `${installed_model}; the last forecast was by ${model}` : installed_model;
+}
+
+function configurationInForce({ source, sha256, note }) {
+  const origin = { local: "the buoy's own file", sent: "sent from the shore", trial: "sent from the shore, on trial" };
+  return [`${origin[source]} (${sha256})`, note].filter(Boolean).join("; ");
+}
+
 function healthCards({ buoy: { health, status }, sensors, age_s }) {
   const pairs = (table) =>
     Object.entries(table)
@@ -125,7 +135,9 @@ function healthCards({ buoy: { health, status }, sensors, age_s }) {
         ["As of", local(seconds(health.time))],
         ["Connection", status],
         ["Clock", health.clock],
-        ["Model", [health.model, ...health.model_warnings].join("; ")],
+        ["Model", [modelInForce(health), ...health.model_warnings].join("; ")],
+        ["Configuration", health.configuration && configurationInForce(health.configuration)],
+        ["Commands refused", pairs(health.refused_commands ?? {})],
         ["Error ÷ naive", pairs(health.skill)],
         ["Drops", pairs(health.drops)],
         ["Backlog", `${health.backlog} messages`],

@@ -1,0 +1,1 @@
+"""Signed commands from the shore. docs/downlink.md gives the protocol and its reasons."""

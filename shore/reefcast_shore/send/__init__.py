@@ -1,0 +1,1 @@
+"""`reefcast key` and `reefcast send`. `watch` imports none of this, and never has the private key."""
