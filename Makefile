@@ -15,7 +15,7 @@ demo: .venv/demo.installed
 demo-train: .venv/demo.installed .venv/train.installed
 	mkdir -p build
 	$(BIN)/python -m reefcast_trainer.synthetic build/synthetic.csv
-	$(BIN)/reefcast train build/synthetic.csv --position=37.2,-76.4 --out build/synthetic.reef
+	$(BIN)/reefcast train build/synthetic.csv --weather build/synthetic.weather.csv --position=37.2,-76.4 --out build/synthetic.reef
 	$(BIN)/reefcast demo --model build/synthetic.reef
 
 lint: .venv/test.installed

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from reefcast.cli import Commands
-from reefcast_trainer.arguments import add_reading_options, natural, position
+from reefcast.cli import Commands, position
+from reefcast_trainer.arguments import add_reading_options, natural
 
 
 def add_commands(commands: Commands) -> None:

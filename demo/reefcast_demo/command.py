@@ -24,11 +24,12 @@ from reefcast.mqtt_settings import Mqtt
 from reefcast.quality.hourly import hours_near
 from reefcast.simulator.buoy import replayed, virtual_buoy
 from reefcast.simulator.clock import FastClock
-from reefcast.simulator.estuary import POSITION, estuary
+from reefcast.simulator.estuary import POSITION, water_and_weather
 from reefcast_demo.broker import embedded_broker, free_port
 from reefcast_demo.listener import printing
 from reefcast_shore.settings import WatchConfig
 from reefcast_shore.watch import watching
+from reefcast_shore.weather.courier import WeatherSource
 from reefcast_trainer.commands.reading import read_files
 
 _SUMMER_HOUR = int(np.datetime64("2026-07-10T00", "h").astype(int))
@@ -61,13 +62,17 @@ def _sample_minutes(water: ReadingSeries) -> int:
 
 def main(arguments: Namespace) -> None:
     position = arguments.position
+    source = None
     if arguments.files:
         water = read_files(arguments).readings
     else:
-        print("The water in this demo is synthetic.")
+        print("The water in this demo is synthetic, and so is its weather.")
         hours = _SUMMER_HOUR + np.arange(max(arguments.hours or 0, 20 * 365 * 24))
         position = position or POSITION
-        water = as_readings(HourlySeries(hours, estuary(hours, seed=1)))
+        values, weather_values = water_and_weather(hours, seed=1)
+        water = as_readings(HourlySeries(hours, values))
+        weather = HourlySeries(hours, weather_values)
+        source = WeatherSource(lambda *_: weather, "Synthetic weather")
     hours = hours_near(water.times_s[[0, -1]])
     minutes = _sample_minutes(water)
     watched = arguments.hours is None and sys.stdout.isatty()
@@ -83,8 +88,11 @@ def main(arguments: Namespace) -> None:
             install(config.state_folder, Path(arguments.model), no_readings, position)
         stack.enter_context(sonde)
         stack.enter_context(printing(mqtt, config.buoy))
-        shore = WatchConfig(state=str(folder / "watch"), port=free_port(8080), mqtt=mqtt)
-        page, _ = stack.enter_context(watching(shore, clock.wall_s, persistent=False))  # leaves no session behind
+        shore = WatchConfig(
+            state=str(folder / "watch"), port=free_port(8080), mqtt=mqtt, positions={config.buoy: position or POSITION}
+        )
+        leaving_no_session = watching(shore, clock.wall_s, persistent=False, weather=source)
+        page, _ = stack.enter_context(leaving_no_session)
         where = f"The page is at {page}#{config.buoy}"
         if watched:
             where += ". Ctrl-C ends the demo."

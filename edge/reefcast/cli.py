@@ -15,6 +15,17 @@ from reefcast.errors import UserError
 DEFAULT_CONFIG = Path("/etc/reefcast/reefcast.toml")
 
 
+def position(text: str) -> tuple[float, float]:
+    """Degrees north and east."""
+    try:
+        latitude, longitude = map(float, text.split(","))
+        if abs(latitude) <= 90 and abs(longitude) <= 180:
+            return latitude, longitude
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("give LAT,LON in degrees north and east, such as --position=37.22,-76.39")
+
+
 class Commands:
     """What the other packages are handed, through the `reefcast.commands` entry point."""
 

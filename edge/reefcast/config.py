@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from reefcast.alerts.rules import Rule, rules_from
 from reefcast.errors import UserError
+from reefcast.forecast.astronomy import BoundedPosition
 from reefcast.messages import BUOY_NAME
 from reefcast.mqtt_settings import Mqtt
 from reefcast.quality.layout import Layout
@@ -39,7 +40,7 @@ class Downlink(Settings, frozen=True, kw_only=True):
 
 class Config(Settings, frozen=True, kw_only=True):
     buoy: str
-    position: tuple[Annotated[float, Meta(ge=-90, le=90)], Annotated[float, Meta(ge=-180, le=180)]] | None = None
+    position: BoundedPosition | None = None
     state: str = "state"
     sample_minutes: SampleMinutes = 60
     sample_faster_in_low_oxygen: bool = True

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Annotated, ClassVar, Literal, cast
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
 
 from reefcast.core.alert import Severity
 from reefcast.core.flags import reasons_of, words_of
 from reefcast.core.reading import Reading, Value, new_id
-from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
-from reefcast.core.times import moment
+from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS, HourlySeries
+from reefcast.core.times import HOUR_S, moment
+from reefcast.core.weather import WEATHER
 
 BUOY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}")  # safe in a topic, a client id and a page
 Time = Annotated[datetime, Meta(tz=True)]
@@ -93,8 +95,11 @@ class WireExtreme(Struct):
     expected_at: Time
 
 
-class VariableForecast(Struct):
-    """`lower` and `upper` are the 90 % band. `naive_share` is above 0 while the naive forecast has done better."""
+class VariableForecast(Struct, omit_defaults=True):
+    """`lower` and `upper` are the 90 % band. `naive_share` is above 0 while the naive forecast has done better.
+
+    `weather_share` is how far the weather is followed, which is as far as it has proved to help.
+    """
 
     unit: str
     value: Day
@@ -103,6 +108,7 @@ class VariableForecast(Struct):
     low: WireExtreme | None = None
     high: WireExtreme | None = None
     naive_share: Annotated[float, Meta(ge=0, le=1)] = 0
+    weather_share: Annotated[float, Meta(ge=0, le=1)] = 0
 
 
 class History(Struct):
@@ -127,6 +133,9 @@ class WireRisk(Struct):
 
 
 class Forecast(Message, kw_only=True):
+    """`weather` is what it was made with: a `forecast`, or only the past from the `mast`. Otherwise it says why not:
+    the buoy has `none`, or a `stale` one, or it is `unused` by this model or has too many gaps."""
+
     kind = "forecast"
     issued_at: Time
     valid_at: Annotated[list[Time], Meta(min_length=HORIZON_HOURS, max_length=HORIZON_HOURS)]
@@ -135,6 +144,7 @@ class Forecast(Message, kw_only=True):
     history: dict[str, History]
     risks: dict[str, WireRisk]
     sequence: int | None = None
+    weather: str = "none"
 
 
 class WireEvidence(Struct, frozen=True):
@@ -245,15 +255,67 @@ class Health(Message, kw_only=True):
     refused_commands: dict[str, int] = {}  # by cause
 
 
-MESSAGES = {kind.kind: kind for kind in (Observation, Forecast, AlertSet, Health)}
+WEATHER_HOURS = 43  # so that it reaches a day ahead for 18 hours, in under 2 kB
+MAX_WEATHER_BYTES = 4000
+
+
+class Weather(Message, kw_only=True):
+    """To the buoy. `values` are hourly, from the top of the hour of `fetched_at`, in the plain weather CSV's units."""
+
+    kind = "weather"
+    fetched_at: Time
+    credit: Annotated[str, Meta(max_length=100)] = ""
+    values: dict[str, Annotated[list[int | float | None], Meta(max_length=WEATHER_HOURS)]]
+
+    def __post_init__(self) -> None:
+        for name in self.values.keys() & WEATHER.keys():
+            variable = WEATHER[name]
+            low, high = variable.possible
+            if any(value is not None and not low <= value <= high for value in self.values[name]):
+                raise ValueError(f"{name} is not within {low:g} to {high:g} {variable.unit}")
+
+    @classmethod
+    def of(cls, buoy: str, fetched_s: float, series: HourlySeries, credit: str) -> "Weather":
+        table = np.full((WEATHER_HOURS, len(WEATHER)), np.nan)
+        table[series.hours - int(fetched_s // HOUR_S)] = series.values
+        values = {
+            name: [None if np.isnan(value) else round(value, variable.decimals or None) for value in column.tolist()]
+            for (name, variable), column in zip(WEATHER.items(), table.T)
+            if not np.isnan(column).all()
+        }
+        return cls(buoy=buoy, time_trusted=True, fetched_at=moment(fetched_s), credit=credit, values=values)
+
+    def series(self) -> HourlySeries:
+        table = np.full((WEATHER_HOURS, len(WEATHER)), np.nan)
+        for slot, name in enumerate(WEATHER):
+            column = self.values.get(name, [])
+            table[: len(column), slot] = column
+        return HourlySeries(int(self.fetched_at.timestamp() // HOUR_S) + np.arange(WEATHER_HOURS), table)
+
+
+def decode_weather(payload: bytes, buoy: str) -> Weather:
+    """Raises `ValueError` unless it is sound weather for that buoy."""
+    if len(payload) > MAX_WEATHER_BYTES:
+        raise ValueError(f"it is over {MAX_WEATHER_BYTES} bytes")
+    try:
+        message = msgspec.json.decode(payload, type=Weather)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if message.buoy != buoy:
+        raise ValueError("it is for another buoy")
+    return message
+
+
+MESSAGES = {kind.kind: kind for kind in (Observation, Forecast, AlertSet, Health)}  # from a buoy
+SCHEMAS = MESSAGES | {Weather.kind: Weather}
 
 
 def schema_of(kind: str) -> bytes:
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(MESSAGES[kind])
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(SCHEMAS[kind])
     text = msgspec.json.encode(schema).replace(b"Wire", b"")  # to a subscriber, there is no other kind
     return msgspec.json.format(text, indent=1) + b"\n"
 
 
 if __name__ == "__main__":
-    for name in MESSAGES:
+    for name in SCHEMAS:
         Path(sys.argv[1], f"{name}.json").write_bytes(schema_of(name))

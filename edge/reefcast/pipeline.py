@@ -23,6 +23,7 @@ from reefcast.core.variables import FORECAST_VARIABLES, TEMPERATURE
 from reefcast.forecast.bands import Calibrators
 from reefcast.forecast.outlook import Outlook
 from reefcast.forecast.prediction import ModelResult
+from reefcast.forecast.weather_part import WeatherPart
 from reefcast.quality.layout import Layout
 from reefcast.quality.recent import RecentReadings
 from reefcast.quality.weeks import RecentWeeks
@@ -38,6 +39,7 @@ class PipelineState(Struct):
 class IssuedForecast(NamedTuple):
     outlook: Outlook  # whose prediction is guarded, and has its band calibrated
     risks: dict[str, Risk]  # by rule
+    weather_shares: Array | None  # (variable,); None if it was made without weather
 
 
 class Pipeline:
@@ -80,10 +82,11 @@ class Pipeline:
         now: Stamp,
         naive: Array,
         in_service: bool = False,
+        weather: Array | None = None,
     ) -> IssuedForecast | None:
         """Score the forecasts that have come due, issue the model's new one if it has any, and judge it.
 
-        `naive` is (kind, lead, variable).
+        `naive` is (kind, lead, variable), and `weather` is as `weather_around` gives.
         """
         if now.trusted:
             daily = self.state.daily_temperature
@@ -91,14 +94,25 @@ class Pipeline:
         self.calibrators.settle(window.hour, window.values[-1].astype(np.float32))
         issued = None
         if result and not np.isnan(result.prediction.value[0]).all():
-            prediction, naive_shares = self.calibrators.of(result.model).issue(window.hour, result.prediction, naive)
-            outlook = Outlook(prediction, result.error_scenarios, naive_shares)
-            risks = {rule.name: risk for rule in self._rules if (risk := rule.risk(window, outlook))}
-            issued = IssuedForecast(outlook, risks)
+            issued = self._issue(window, result, naive, weather)
         if self._rules and not in_service:
             self.lookout.judge_forecast(issued.risks if issued else {}, moment(now.utc_s))
             self.lookout.judge_heat_stress(self.heat_stress(now), self.recent, now.utc_s)
         return issued
+
+    def _issue(self, window: Window, result: ModelResult, naive: Array, weather: Array | None) -> IssuedForecast:
+        calibrator = self.calibrators.of(result.model)
+        prediction = result.prediction
+        weather_shares = None
+        if weather is not None and result.weather_start:
+            calibrator.weather = calibrator.weather or WeatherPart()
+            if with_weather := calibrator.weather.applied(window, weather, prediction, result.weather_start):
+                prediction = with_weather
+                weather_shares = calibrator.weather.shares()
+        prediction, naive_shares = calibrator.issue(window.hour, prediction, naive)
+        outlook = Outlook(prediction, result.error_scenarios, naive_shares)
+        risks = {rule.name: risk for rule in self._rules if (risk := rule.risk(window, outlook))}
+        return IssuedForecast(outlook, risks, weather_shares)
 
     def heat_stress(self, now: Stamp) -> HeatStress | None:
         """Of the last whole day; None off a reef, or without a trusted time."""

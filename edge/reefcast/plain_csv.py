@@ -1,12 +1,13 @@
 """Writing the plain CSV: `time` and a column per variable."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from reefcast.core.arrays import Array
 from reefcast.core.series import HourlySeries
-from reefcast.core.variables import FORECAST_VARIABLES, present
+from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.durable import replacing
 
 
@@ -16,18 +17,24 @@ def hour_labels(hours: Array) -> Array:
     return labels
 
 
-def write_plain_csv(path: Path, series: HourlySeries) -> None:
+def write_plain_csv(path: Path, series: HourlySeries, names: Sequence[str] = FORECAST_VARIABLES) -> None:
     hours, values = series
     kept = ~np.isnan(values).all(axis=1)
     columns = [hour_labels(hours[kept]).tolist()]
-    for variable in present(values):
+    present = np.flatnonzero(~np.isnan(values).all(axis=0)).tolist()
+    for variable in present:
         # Sondes repeat a few thousand values, so each is formatted once.
         distinct, where = np.unique(values[kept, variable], return_inverse=True)
         texts = ["" if np.isnan(value) else f"{value + 0:.8g}" for value in distinct]
         columns.append(np.array(texts, object)[where].tolist())
-    header = ",".join(["time", *(FORECAST_VARIABLES[variable] for variable in present(values))])
+    header = ",".join(["time", *(names[variable] for variable in present)])
     with replacing(path) as draft:
         draft.write_text("\n".join([header, *map(",".join, zip(*columns))]) + "\n")
+
+
+def weather_beside(path: Path) -> Path:
+    """Where the weather goes that belongs to a record of water."""
+    return path.with_name(f"{path.stem}.weather.csv")
 
 
 def as_text(cell: str) -> str:

@@ -1,4 +1,4 @@
-"""What is kept ashore: every observation, each buoy's state, and the notices that wait for the webhook."""
+"""What is kept ashore: every observation, the day-ahead weather, each buoy's state, and the notices that wait."""
 
 import sqlite3
 import threading
@@ -7,7 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
+from reefcast.core.series import HORIZON_HOURS, HourlySeries
+from reefcast.core.weather import WEATHER_VARIABLES
 from reefcast.errors import UserError
 from reefcast.messages import Observation
 from reefcast.store.schema import primary_code
@@ -19,6 +22,11 @@ _ROOM_BYTES = 256 << 10  # enough for some tens of readings
 _KEEP = """
 INSERT INTO observations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
 SET revision = excluded.revision, utc_s = excluded.utc_s, payload = excluded.payload WHERE excluded.revision > revision
+"""
+# The last forecast that was made at least a day ahead; failing that, the first.
+_KEEP_WEATHER = f"""
+INSERT INTO weather VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET lead_h = excluded.lead_h, value = excluded.value
+WHERE excluded.lead_h BETWEEN {HORIZON_HOURS} AND lead_h
 """
 
 
@@ -99,6 +107,24 @@ class Archive:
         with suppress(ArchiveError):
             return self.all_observations(buoy, since_s, until_s)
         return iter(())
+
+    def keep_weather(self, buoy: str, forecast: HourlySeries) -> None:
+        """It was made in its first hour."""
+        rows = [
+            (buoy, hour, lead_h, msgspec.json.encode(dict(zip(WEATHER_VARIABLES, values))).decode())
+            for lead_h, (hour, values) in enumerate(zip(forecast.hours.tolist(), forecast.values.tolist()))
+            if not np.isnan(values).all()
+        ]
+        with self._transaction() as database:
+            database.executemany(_KEEP_WEATHER, rows)
+
+    def weather(self, buoy: str, since_hour: int = 0) -> HourlySeries:
+        query = "SELECT hour, value FROM weather WHERE buoy = ? AND hour >= ? ORDER BY hour"
+        with self._transaction() as database:
+            rows = database.execute(query, [buoy, since_hour]).fetchall()
+        by_name = (msgspec.json.decode(value) for _, value in rows)
+        values = np.array([[each.get(name) for name in WEATHER_VARIABLES] for each in by_name], float)
+        return HourlySeries(np.array([hour for hour, _ in rows], np.int64), values.reshape(-1, len(WEATHER_VARIABLES)))
 
     def buoys(self) -> dict[str, StoredBuoy]:
         with self._transaction() as database:

@@ -116,7 +116,14 @@ def _to_format_2(database: sqlite3.Connection) -> None:
     database.execute("DROP TABLE announced")
 
 
-_STEPS = (_to_format_1, _to_format_2)
+def _to_format_3(database: sqlite3.Connection) -> None:
+    database.execute(
+        "CREATE TABLE weather (buoy TEXT, hour INTEGER, lead_h INTEGER, value TEXT, PRIMARY KEY (buoy, hour))"
+        " WITHOUT ROWID"
+    )
+
+
+_STEPS = (_to_format_1, _to_format_2, _to_format_3)
 
 
 def open_archive(path: Path) -> sqlite3.Connection:

@@ -1,8 +1,17 @@
 """The shore's command line."""
 
+import argparse
+from datetime import date
 from pathlib import Path
 
-from reefcast.cli import Commands
+from reefcast.cli import Commands, position
+
+
+def day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("give a date as year, month and day, such as 2025-06-30") from None
 
 
 def add_commands(commands: Commands) -> None:
@@ -14,8 +23,21 @@ def add_commands(commands: Commands) -> None:
     watch.add_argument("--config", type=Path, help="default: a broker on this machine, and no webhook")
     action = watch.add_mutually_exclusive_group()
     action.add_argument("--test-webhook", action="store_true", help="send a test notification and exit")
-    action.add_argument("--export", metavar="BUOY", help="write that buoy's record to --out as the plain CSV and exit")
+    action.add_argument(
+        "--export",
+        metavar="BUOY",
+        help="write that buoy's record to --out as the plain CSV, with any weather beside it",
+    )
     watch.add_argument("--out", type=Path)
+
+    weather = commands.add("weather", "fetch past weather from Open-Meteo", "reefcast_shore.weather.command:main")
+    weather.add_argument(
+        "--position", type=position, required=True, metavar="LAT,LON", help="it is sent to the service"
+    )
+    weather.add_argument("--from", type=day, required=True, dest="first", metavar="DATE")
+    weather.add_argument("--to", type=day, required=True, dest="last", metavar="DATE")
+    weather.add_argument("--out", type=Path, required=True)
+    weather.add_argument("--config", type=Path, help="watch's, for its [weather]; default: the non-commercial service")
 
     key = commands.add("key", "write a key for signing commands to buoys", "reefcast_shore.send.key:main")
     key.add_argument("--out", type=Path, required=True, help="its public half goes beside it, with .pub added")

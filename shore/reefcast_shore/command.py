@@ -8,8 +8,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from reefcast.core.variables import FORECAST_VARIABLES
+from reefcast.core.weather import WEATHER_VARIABLES
 from reefcast.errors import UserError
-from reefcast.plain_csv import write_plain_csv
+from reefcast.plain_csv import weather_beside, write_plain_csv
 from reefcast.quality.hourly import resample
 from reefcast.quality.recent import series_of
 from reefcast_shore.archive import Archive
@@ -32,6 +33,10 @@ def export(config: WatchConfig, buoy: str, out: Path | None) -> None:
         )
     write_plain_csv(out, resample(series))
     print(f"Wrote {out}")
+    weather = archive.weather(buoy)
+    if len(weather.hours):
+        write_plain_csv(weather_beside(out), weather, WEATHER_VARIABLES)
+        print(f"Wrote {weather_beside(out)}, the weather as it was forecast a day ahead, for `train --weather`")
 
 
 def main(arguments: Namespace) -> None:

@@ -4,17 +4,18 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from reefcast.daemon.clock import Clock
-from reefcast.messages import Health, Observation
+from reefcast.messages import Health, Observation, Weather, decode_weather
 from reefcast_shore import announcer, notices
 from reefcast_shore.announcer import Told
 from reefcast_shore.archive import Archive, ArchiveError
 from reefcast_shore.archive_format import StoredBuoy
 from reefcast_shore.buoy import Arrival, clock_s_of
-from reefcast_shore.fleet import Fleet
+from reefcast_shore.fleet import MAX_BUOYS, Fleet
 from reefcast_shore.outbox import Outbox
 from reefcast_shore.silence import SilenceWatch
 
@@ -39,6 +40,7 @@ class Desk:
     def __init__(self, archive: Archive, now_s: Callable[[], float], retired: Collection[str]) -> None:
         self.now_s = now_s
         self.fleet = Fleet(retired)
+        self.weather: dict[str, Weather] = {}  # the newest, by buoy
         self.outbox = Outbox({})
         self.disk_error: str | None = None
         self.client_id: str | None = None  # None while nothing can be saved
@@ -68,6 +70,9 @@ class Desk:
 
     def receive(self, topic: str, payload: bytes, arrival: Arrival) -> None:
         """Raises `ArchiveError` if an observation could not be kept, so that the broker keeps it."""
+        if topic.endswith("/weather"):
+            self._take_weather(topic.split("/")[1], payload)
+            return
         now_s = self.now_s()
         message = self.fleet.admit(topic, payload, now_s)
         if message is None:
@@ -90,6 +95,21 @@ class Desk:
             except ArchiveError as error:
                 self._disk_failed(error)
                 raise
+
+    def _take_weather(self, buoy: str, payload: bytes) -> None:
+        """From the broker, and not from the fetcher, so that what is kept is what the buoy could hear."""
+        if not payload or buoy in self.fleet.retired:
+            return
+        try:
+            message = decode_weather(payload, buoy)
+        except ValueError:
+            self.fleet.ignored += 1
+            return
+        if buoy not in self.weather and len(self.weather) >= MAX_BUOYS:
+            return
+        self.weather[buoy] = message
+        with suppress(ArchiveError):  # the next reading finds that out, and tells it
+            self._archive.keep_weather(buoy, message.series())
 
     def _tell_news(self, name: str) -> None:
         self._news_due.pop(name, None)

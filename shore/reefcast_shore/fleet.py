@@ -8,7 +8,7 @@ from reefcast.messages import BUOY_NAME, MESSAGES
 from reefcast_shore.buoy import Buoy, Payload, clock_s_of
 
 _MAX_BYTES = 256 << 10
-_MAX_BUOYS = 5000
+MAX_BUOYS = 5000
 _MAX_TIME_S = 1 << 33
 _DECODERS = {kind: msgspec.json.Decoder(message) for kind, message in MESSAGES.items()}
 
@@ -37,7 +37,7 @@ class Fleet:
     def _decode(self, name: str, kind: str, payload: bytes) -> Payload | None:
         if len(payload) > _MAX_BYTES or not BUOY_NAME.fullmatch(name):
             raise ValueError("too large, or badly named")
-        if name not in self.buoys and len(self.buoys) >= _MAX_BUOYS:
+        if name not in self.buoys and len(self.buoys) >= MAX_BUOYS:
             raise ValueError("too many buoys")
         if kind == "status" and payload in (b"online", b"offline"):
             return None

@@ -18,7 +18,7 @@ from reefcast_shore.views import View, variables_view
 _MAX_CLIENTS = 100
 _STATIC = Path(__file__).with_name("static")
 _FILES = {"/": ("index.html", "text/html"), "/style.css": ("style.css", "text/css")}
-_FILES |= {f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("app", "chart", "format")}
+_FILES |= {f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("app", "chart", "format", "weather")}
 
 
 class _Server(ThreadingHTTPServer):

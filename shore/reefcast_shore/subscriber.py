@@ -90,7 +90,7 @@ class Subscriber(threading.Thread):
             hang_up(client)
 
     def _subscribe(self, client: paho.Client) -> None:
-        filters = [(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in _KINDS)]
+        filters = [(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in (*_KINDS, "weather"))]
         _, own_mid = client.subscribe(filters)
 
         def check(_client: paho.Client, _data: object, mid: int, reasons: list[ReasonCode], _more: object) -> None:

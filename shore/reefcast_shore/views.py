@@ -1,13 +1,16 @@
 """The data behind the page. Every figure comes with its age."""
 
+from contextlib import suppress
+
 from reefcast.alerts.observed import seen_in
 from reefcast.core.reading import Value
 from reefcast.core.records import recast
 from reefcast.core.series import HISTORY_HOURS
 from reefcast.core.times import HOUR_S
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
-from reefcast.messages import Forecast, WireAlert, WireValue
-from reefcast_shore.archive import Archive
+from reefcast.core.weather import NO_WEATHER, WEATHER, overlaid
+from reefcast.messages import Forecast, Weather, WireAlert, WireValue
+from reefcast_shore.archive import Archive, ArchiveError
 from reefcast_shore.buoy import SILENT_AFTER_S, STATES, Buoy, clock_s_of
 
 _ON_CARD = ("do_mgl", "temperature", "salinity")
@@ -76,6 +79,19 @@ def buoy_view(buoy: Buoy, archive: Archive, now_s: float, listening: bool) -> Vi
         "forecast_stale": bool(forecast and present_s - clock_s_of(forecast) > SILENT_AFTER_S),
         "observations": shown,
     }
+
+
+def weather_view(newest: Weather | None, archive: Archive) -> View:
+    """The newest forecast, after what was kept of those before it."""
+    if newest is None:
+        return {}
+    forecast = newest.series()
+    earlier = NO_WEATHER
+    with suppress(ArchiveError):
+        earlier = archive.weather(newest.buoy, int(forecast.hours[0]) - HISTORY_HOURS)
+    hours, values = overlaid(earlier, forecast)
+    columns = dict(zip(WEATHER, values.T.tolist()))
+    return {"weather": {"times_s": (hours * HOUR_S).tolist(), "values": columns, "credit": newest.credit}}
 
 
 def variables_view() -> View:

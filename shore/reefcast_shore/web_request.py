@@ -22,29 +22,39 @@ class NoAnswerError(Exception):
 class Answer(NamedTuple):
     status: int
     retry_after: str
+    body: bytes
 
 
-def request(method: str, address: str, body: bytes | None, headers: Mapping[str, str]) -> Answer:
+def request(
+    method: str,
+    address: str,
+    body: bytes | None,
+    headers: Mapping[str, str],
+    read_bytes: int = 0,
+    timeout_s: float | None = None,
+) -> Answer:
     """Follows no redirect. Errors leave out the path, which is often the secret."""
     url = urlsplit(address)
+    timeout_s = timeout_s or TIMEOUT_S
     kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-    with closing(kind(url.hostname or "", url.port, timeout=TIMEOUT_S)) as connection:
+    with closing(kind(url.hostname or "", url.port, timeout=timeout_s)) as connection:
         try:
             connection.connect()
         except (OSError, ValueError) as error:
             raise UnreachableError(error) from error
         timed_out = threading.Event()
-        timer = threading.Timer(TIMEOUT_S, _cut, [connection.sock, timed_out])
+        timer = threading.Timer(timeout_s, _cut, [connection.sock, timed_out])
         timer.daemon = True
         timer.start()
         try:
             connection.request(method, urlunsplit(("", "", url.path or "/", url.query, "")), body, headers)
             response = connection.getresponse()
+            content = response.read(read_bytes)
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise NoAnswerError("timed out" if timed_out.is_set() else type(error).__name__) from error
         finally:
             timer.cancel()
-        return Answer(response.status, response.getheader("Retry-After", ""))
+        return Answer(response.status, response.getheader("Retry-After", ""), content)
 
 
 def _cut(connection: socket.socket, timed_out: threading.Event) -> None:

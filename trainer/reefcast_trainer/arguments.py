@@ -3,18 +3,7 @@
 import argparse
 from pathlib import Path
 
-from reefcast.cli import Commands
-
-
-def position(text: str) -> tuple[float, float]:
-    """Degrees north and east."""
-    try:
-        latitude, longitude = map(float, text.split(","))
-        if abs(latitude) <= 90 and abs(longitude) <= 180:
-            return latitude, longitude
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError("give LAT,LON in degrees north and east, such as --position=37.22,-76.39")
+from reefcast.cli import Commands, position
 
 
 def natural(text: str) -> int:
@@ -44,6 +33,8 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("--out", type=Path, required=out is None, default=out and Path(out))
         if name != "clean":
             parser.add_argument("--position", type=position, metavar="LAT,LON")
+        if name in ("train", "hindcast"):
+            parser.add_argument("--weather", type=Path, metavar="FILE", help="the forecast that was at hand each hour")
         add_reading_options(parser)
         return parser
 

@@ -57,6 +57,16 @@ class Variable:
         spellings = self.spellings or {units.unit_key(self.unit): units.SAME}
         return {word: change for words, change in spellings.items() for word in words.split()}
 
+    def conversion_from(self, unit: str) -> units.Conversion:
+        """No unit means its own."""
+        key = units.unit_key(unit)
+        if not key:
+            return units.SAME
+        if key not in self.conversions:
+            choices = ", ".join(words.split()[0] for words in self.spellings) or self.unit
+            raise UserError(f"{unit!r} is not a unit of {self.name}; use one of: {choices}")
+        return self.conversions[key]
+
 
 # The limits are wide on purpose: ocean limits would reject the freshets and hypoxia that growers need to hear about.
 # A variable comes after those that it is derived with.
@@ -182,12 +192,5 @@ def sources_of(name: str) -> tuple[str, ...]:
 
 
 def conversion(name: str, unit: str) -> units.Conversion:
-    """From `unit` to the variable's own. No unit means its own. A variable that the table lacks is left alone."""
-    key = units.unit_key(unit)
-    if name not in VARIABLES or not key:
-        return units.SAME
-    variable = VARIABLES[name]
-    if key not in variable.conversions:
-        choices = ", ".join(words.split()[0] for words in variable.spellings) or variable.unit
-        raise UserError(f"{unit!r} is not a unit of {name}; use one of: {choices}")
-    return variable.conversions[key]
+    """From `unit` to the variable's own. A variable that the table lacks is left alone."""
+    return VARIABLES[name].conversion_from(unit) if name in VARIABLES else units.SAME

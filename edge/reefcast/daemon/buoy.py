@@ -5,14 +5,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from reefcast.config import Config
-from reefcast.core.arrays import Array
 from reefcast.core.reading import Reading, Stamp, new_id
 from reefcast.core.records import recast
-from reefcast.core.series import Window
 from reefcast.core.times import moment
 from reefcast.daemon import host, saved_state, schedule, timeline
 from reefcast.daemon.clock import Clock
-from reefcast.daemon.reporter import RemoteState, Reporter
+from reefcast.daemon.reporter import Closing, RemoteState, Reporter
+from reefcast.daemon.weather import WeatherAtHand
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import ModelResult
 from reefcast.messages import Forecast, Message
@@ -38,6 +37,7 @@ class Buoy:
         clock: Clock,
         store: Store,
         publisher: MqttPublisher,
+        weather: WeatherAtHand,
         instrument_errors: Mapping[str, str | None],
         remote_state: Callable[[], RemoteState],
         sleeps: bool,
@@ -47,6 +47,7 @@ class Buoy:
         self._clock = clock
         self._store = store
         self._publisher = publisher
+        self._weather = weather
         self._instrument_errors = instrument_errors
         self._remote_state = remote_state
         self._in_service = False
@@ -153,13 +154,14 @@ class Buoy:
     def has_closed(self, hour: int) -> bool:
         return hour <= (self._state.closed_hour or 0)
 
-    def window(self, hour: int) -> tuple[Window, Array, Array]:
-        """The window that ends at `hour`, its flags, and the weeks that end with it. Both are (hour, variable)."""
-        window, flags = self._pipeline.recent.window(hour)
-        return window, flags, self._pipeline.weeks.take(window)
+    def closing(self, hour: int) -> Closing:
+        recent = self._pipeline.recent
+        window, flags = recent.window(hour)
+        return Closing(window, flags, self._pipeline.weeks.take(window), self._weather.around(hour, self.now(), recent))
 
-    def close_hour(self, window: Window, flags: Array, result: ModelResult | None) -> None:
-        """`flags` are the window's (hour, variable). `result` is None if there was nothing to forecast from."""
+    def close_hour(self, closing: Closing, result: ModelResult | None) -> None:
+        """`result` is None if there was nothing to forecast from."""
+        window = closing.window
         now = self.now()
         state = self._state
         state.closed_hour = window.hour
@@ -169,10 +171,10 @@ class Buoy:
         forecasts = []
         try:
             naive = naive_forecasts(window.values[None])[0]
-            issued = self._pipeline.close_hour(window, result, now, naive, self._in_service)
+            issued = self._pipeline.close_hour(window, result, now, naive, self._in_service, closing.weather.values)
             if issued and result:
-                forecasts.append(self._reporter.forecast(issued, result.model, window, flags, now))
-                self._remember(forecasts[0], result.warnings)
+                forecasts.append(self._reporter.forecast(issued, result.model, closing, now))
+                self._remember(forecasts[0], [*result.warnings, *filter(None, [self._weather.error])])
         finally:  # whatever became of the forecast, the shore hears from the buoy
             self._commit(forecasts, with_alerts=True)
 
@@ -189,6 +191,11 @@ class Buoy:
 
     def publish_health(self) -> None:
         self._commit()
+
+    def keep_weather(self) -> None:
+        """A buoy that sleeps may hear it only after its forecast, and then has it for the next."""
+        if self._weather.has_news():
+            self._store.commit(state=self._weather.rows())
 
     def publish(self, message: Outgoing) -> None:
         self._store.commit(messages=[message])
@@ -215,7 +222,7 @@ class Buoy:
         rows |= {"health": health, "beat": recast(now, StoredStamp)}  # for `reefcast status`
         if with_health or alerts_changed:
             outgoing += [Outgoing.of(health), *self._reporter.discovery(health, now)]
-            rows |= saved_state.calibrator_rows(self._pipeline.calibrators)
+            rows |= saved_state.calibrator_rows(self._pipeline.calibrators) | self._weather.rows()
         self._store.commit(reading, outgoing, rows)
         self._told = self._state.alerts.gist()
         self._publisher.wake(urgent=alerts_changed)

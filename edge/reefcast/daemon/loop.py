@@ -10,21 +10,21 @@ import time
 from functools import partial
 
 from reefcast.config import Config
-from reefcast.core.arrays import Array
 from reefcast.core.reading import Stamp
-from reefcast.core.series import Window
 from reefcast.daemon import host, schedule, visits
 from reefcast.daemon.buoy import Buoy
 from reefcast.daemon.clock import Clock, Events
 from reefcast.daemon.remote import Remote, Start, described
-from reefcast.daemon.reporter import RemoteState
+from reefcast.daemon.reporter import Closing, RemoteState
 from reefcast.daemon.sampling import Samplers
 from reefcast.daemon.timeline import on_one_timeline
+from reefcast.daemon.weather import WeatherAtHand
 from reefcast.forecast.fallback import forecast_with_fallback
 from reefcast.forecast.features import can_forecast
 from reefcast.forecast.prediction import ModelResult
 from reefcast.forecast.worker import Worker
 from reefcast.lock import exclusive_lock
+from reefcast.messages import Weather, topic
 from reefcast.sensors.bus import Sample
 from reefcast.store.store import Store
 from reefcast.uplink.publisher import MqttPublisher
@@ -74,9 +74,13 @@ class Daemon:
         restart = None
         with exclusive_lock(config.state_folder):
             self.store = Store(config.state_folder, config.buoy, config.store_mb << 20)
-            self._publisher = MqttPublisher(config.mqtt, config.buoy, self.store, remote.listeners() if remote else {})
+            weather = WeatherAtHand(self.store, config.buoy, config.layout())
+            listeners = {topic(config.buoy, Weather.kind): weather.receive} | (remote.listeners() if remote else {})
+            self._publisher = MqttPublisher(config.mqtt, config.buoy, self.store, listeners)
             errors = self._samplers.errors
-            self._buoy = Buoy(config, self._clock, self.store, self._publisher, errors, self._remote_state, self._once)
+            self._buoy = Buoy(
+                config, self._clock, self.store, self._publisher, weather, errors, self._remote_state, self._once
+            )
             if remote:
                 remote.start(self._buoy)
             self._follow_service()
@@ -86,6 +90,7 @@ class Daemon:
             try:
                 restart = self._loop(until_s)
                 self._await_delivery(_RESTART_PATIENCE_S if restart else math.inf)
+                self._buoy.keep_weather()
             finally:
                 if not restart:
                     host.notify("STOPPING=1")
@@ -206,23 +211,26 @@ class Daemon:
         if self._forecasting or hour is None or self._buoy.has_closed(hour):
             return
         self._forecasting = True
-        threading.Thread(target=self._forecast, args=(*self._buoy.window(hour), now), daemon=True).start()
+        threading.Thread(target=self._forecast, args=(self._buoy.closing(hour), now), daemon=True).start()
 
-    def _forecast(self, window: Window, flags: Array, weeks: Array, began: Stamp) -> None:
+    def _forecast(self, closing: Closing, began: Stamp) -> None:
         """In its own thread. A buoy that sleeps has no usable history without a trusted time."""
         result = None
         try:
-            if (began.trusted or not self._once) and can_forecast(window.values):
-                hour = window.hour if began.trusted else None
+            if (began.trusted or not self._once) and can_forecast(closing.window.values):
+                hour = closing.window.hour if began.trusted else None
                 config = self._config
-                result = forecast_with_fallback(self._worker, config.state_folder, weeks, hour, config.position)
+                has_weather = closing.weather.values is not None
+                result = forecast_with_fallback(
+                    self._worker, config.state_folder, closing.weeks, hour, config.position, has_weather
+                )
         finally:
-            self._events.put(partial(self._on_forecast, window, flags, result, began))
+            self._events.put(partial(self._on_forecast, closing, result, began))
 
-    def _on_forecast(self, window: Window, flags: Array, result: ModelResult | None, began: Stamp) -> None:
+    def _on_forecast(self, closing: Closing, result: ModelResult | None, began: Stamp) -> None:
         self._forecasting = False
         if on_one_timeline(began, self._buoy.now()):  # or else the hour is closed again, under its true label
-            self._buoy.close_hour(window, flags, result)
+            self._buoy.close_hour(closing, result)
 
     def _await_delivery(self, longest_s: float) -> None:
         """For as long as the backlog shrinks."""

@@ -17,8 +17,9 @@ from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, present
 from reefcast.daemon.host import describe_system
 from reefcast.daemon.saved_state import SavedState
 from reefcast.daemon.timeline import Source
+from reefcast.daemon.weather import AtHand
 from reefcast.forecast.installed import installed_label
-from reefcast.forecast.outlook import Extreme, Outlook
+from reefcast.forecast.outlook import Extreme
 from reefcast.forecast.prediction import DECIMALS, HIGH, LOW
 from reefcast.messages import (
     AlertSet,
@@ -50,6 +51,15 @@ class RemoteState(NamedTuple):
     refusals: Mapping[str, int] = {}
 
 
+class Closing(NamedTuple):
+    """All that an hour's forecast is made from. The arrays are (hour, variable)."""
+
+    window: Window
+    flags: Array
+    weeks: Array  # which end with the window
+    weather: AtHand
+
+
 class Reporter:
     """Each message takes the next number in the buoy's order."""
 
@@ -65,17 +75,19 @@ class Reporter:
     def observation(self, reading: Reading) -> Observation:
         return Observation.of(reading, self._config.buoy, self._state.alerts.next_sequence(reading.stamp.utc_s))
 
-    def forecast(self, issued: IssuedForecast, model: str, window: Window, flags: Array, now: Stamp) -> Forecast:
-        """`flags` are the window's (hour, variable)."""
+    def forecast(self, issued: IssuedForecast, model: str, closing: Closing, now: Stamp) -> Forecast:
+        window, flags, _, weather = closing
+        is_unused = weather.values is not None and issued.weather_shares is None
         return Forecast(
             buoy=self._config.buoy,
             time_trusted=now.trusted,
             issued_at=hour_moment(window.hour),
             valid_at=[hour_moment(window.hour + lead) for lead in range(1, HORIZON_HOURS + 1)],
             model=model,
-            variables=_variables(issued.outlook, window.hour),
+            variables=_variables(issued, window.hour),
             history=_history(window.values, flags),
             risks=recast(issued.risks, dict[str, WireRisk]),
+            weather="unused" if is_unused else weather.source,
             sequence=self._state.alerts.next_sequence(now.utc_s),
         )
 
@@ -174,7 +186,8 @@ class Reporter:
         return name in self._pipeline.layout.channel_names
 
 
-def _variables(outlook: Outlook, hour: int) -> dict[str, VariableForecast]:
+def _variables(issued: IssuedForecast, hour: int) -> dict[str, VariableForecast]:
+    outlook = issued.outlook
     prediction = outlook.prediction
     value, lower, upper = (
         part.astype(float).round(DECIMALS).T.tolist() for part in (prediction.value, *prediction.band())
@@ -190,6 +203,7 @@ def _variables(outlook: Outlook, hour: int) -> dict[str, VariableForecast]:
             low=_extreme(outlook.extreme(LOW, slot), hour),
             high=_extreme(outlook.extreme(HIGH, slot), hour),
             naive_share=round(float(outlook.naive_shares[slot]), 2),
+            weather_share=0 if issued.weather_shares is None else round(float(issued.weather_shares[slot]), 2),
         )
     return variables
 

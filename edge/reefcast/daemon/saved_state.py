@@ -6,6 +6,7 @@ from msgspec import field
 from reefcast.core.records import recast
 from reefcast.daemon.timeline import Timeline
 from reefcast.forecast.bands import Calibrators
+from reefcast.forecast.weather_part import WeatherPart
 from reefcast.pipeline import PipelineState
 from reefcast.store.store import Store
 from reefcast.store.stored import StoredState, StoredTimeline
@@ -36,6 +37,8 @@ def load_timeline(store: Store) -> Timeline | None:
 def load_calibrators(store: Store) -> Calibrators:
     calibrators = Calibrators(store.state("bands", list[str]) or ())
     for place, calibrator in enumerate(calibrators.calibrators):
+        if store.state(f"bands:{place}:has_weather", bool):
+            calibrator.weather = WeatherPart()
         for name, part in calibrator.parts().items():
             data = store.state(f"bands:{place}:{name}", bytes)
             if data and len(data) == part.nbytes:  # not so once the table of variables has grown
@@ -50,5 +53,6 @@ def state_rows(state: SavedState, timeline: Timeline) -> dict[str, object]:
 def calibrator_rows(calibrators: Calibrators) -> dict[str, object]:
     rows: dict[str, object] = {"bands": calibrators.models}
     for place, calibrator in enumerate(calibrators.calibrators):
+        rows[f"bands:{place}:has_weather"] = calibrator.weather is not None
         rows |= {f"bands:{place}:{name}": part.tobytes() for name, part in calibrator.parts().items()}
     return rows

@@ -4,13 +4,15 @@ Speeds and nodal factors are those of Schureman's Manual of Harmonic Analysis an
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
 from reefcast.core.arrays import Array
 
 Position = tuple[float, float]  # degrees north, degrees east
+BoundedPosition = tuple[Annotated[float, Meta(ge=-90, le=90)], Annotated[float, Meta(ge=-180, le=180)]]
 
 # Tidal constituents in degrees an hour, strongest first. S1, S2 and their kin carry the daily cycle too.
 SPEEDS = {

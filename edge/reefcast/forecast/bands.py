@@ -10,6 +10,7 @@ from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.naive import NAIVE_NAMES
 from reefcast.forecast.prediction import COVERAGE, Prediction
 from reefcast.forecast.skill import Skill
+from reefcast.forecast.weather_part import WeatherPart
 
 _LOG_STEP = 0.01  # change in the log of a band's width per miss (Gibbs and Candès 2021)
 _MIN_LOG_STRETCH = np.log(0.4)
@@ -31,6 +32,7 @@ class BandCalibrator:
     def __init__(self) -> None:
         self._log_stretch = np.zeros((HORIZON_HOURS, VARIABLE_COUNT))
         self.skill = Skill()
+        self.weather: WeatherPart | None = None  # until there is some, since it is large
         # The last day's forecasts (slot, part, lead, variable), each in the slot of its hour of the day.
         self._issued = np.full((HORIZON_HOURS, _VALUE + _CONTENDERS, HORIZON_HOURS, VARIABLE_COUNT), np.nan, np.float32)
         self._issued_hours = np.full(HORIZON_HOURS, _NONE, np.int64)
@@ -67,12 +69,15 @@ class BandCalibrator:
 
     def forget_hours(self) -> None:
         self._issued_hours[:] = _NONE
+        if self.weather:
+            self.weather.forget_hours()
 
     def parts(self) -> dict[str, Array]:
         """The whole state as views, in pieces so that an hour rewrites few of them."""
         slots = {f"issued{slot}": forecast for slot, forecast in enumerate(self._issued)}
         skill = {"scores": self.skill.scores, "disagreements": self.skill.disagreements}
-        return {"stretch": self._log_stretch, "hours": self._issued_hours} | skill | slots
+        weather = {f"weather:{name}": part for name, part in self.weather.parts().items()} if self.weather else {}
+        return {"stretch": self._log_stretch, "hours": self._issued_hours} | skill | slots | weather
 
 
 class Calibrators:

@@ -37,6 +37,8 @@ MANIFEST = "manifest.json"
 NETWORK = "network.onnx"
 SCENARIOS = "paths.npy"
 LEAVES = "leaves.npy"
+WEATHER_MOMENTS = "weather/moments.npy"
+WEATHER_EVIDENCE = "weather/evidence.npy"
 EXAMPLE_WINDOWS = "selftest/windows.npy"
 EXAMPLE_HOURS = "selftest/hours.npy"
 EXAMPLE_OUTPUTS = "selftest/outputs.npy"
@@ -78,7 +80,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         """The name in a forecast's `model`. Retraining under the same file name changes it."""
         if self.recipe["kind"] == "general":
             return self.name
-        return f"{self.name}@{self.sha256[NETWORK][:8]}"
+        digits = int(self.sha256[NETWORK][:8], 16) ^ int(self.sha256.get(WEATHER_MOMENTS, "0")[:8], 16)
+        return f"{self.name}@{digits:08x}"
 
 
 class _Version(msgspec.Struct):

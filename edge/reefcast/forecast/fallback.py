@@ -12,7 +12,12 @@ from reefcast.forecast.worker import ModelError, Worker
 
 
 def forecast_with_fallback(
-    worker: Worker, state_folder: Path, weeks: Array, hour: int | None, position: Position | None
+    worker: Worker,
+    state_folder: Path,
+    weeks: Array,
+    hour: int | None,
+    position: Position | None,
+    has_weather: bool = False,
 ) -> ModelResult:
     """`weeks` is (hour, variable) and ends with the window. `hour` is None if the clock is not trusted."""
     bundles = {"general": GENERAL}
@@ -21,7 +26,7 @@ def forecast_with_fallback(
     failures = []
     for name, path in bundles.items():
         try:
-            result = worker.ask(path, weeks, hour, position)
+            result = worker.ask(path, weeks, hour, position, has_weather)
         except ModelError as error:
             failures.append(f"the {name} model failed: {error}")
         else:

@@ -1,5 +1,6 @@
 """A bundle, loaded and ready to forecast. This needs the native runtimes."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,9 @@ from reefcast.forecast import bundle as parts
 from reefcast.forecast.astronomy import Position, clock_features
 from reefcast.forecast.features import Features, make_features
 from reefcast.forecast.physics import FLOORS, make_physical
-from reefcast.forecast.prediction import NO_EXTREMES, Prediction
+from reefcast.forecast.prediction import NO_EXTREMES, Prediction, WeatherStart
 from reefcast.forecast.runtime import load_forest, onnx_session
+from reefcast.forecast.weather_part import EVIDENCE_SHAPE, MOMENTS_SHAPE
 
 _SELF_TEST_TOLERANCE = 0.02  # of the band's width
 
@@ -78,6 +80,15 @@ class Model:
             last, spread, *outputs = map(self._on_our_axis, (features.last, features.spread, *outputs))
             features = features._replace(last=last, spread=spread)
         return in_own_units(features, *outputs)
+
+    @cached_property
+    def weather_start(self) -> WeatherStart | None:
+        """None for a bundle of release 0.1, and for one whose terms or variables are not this release's."""
+        if parts.WEATHER_MOMENTS not in self.manifest.sha256 or not self._has_our_axis:
+            return None
+        start = WeatherStart(self._array(parts.WEATHER_MOMENTS), self._array(parts.WEATHER_EVIDENCE))
+        fits = (start.moments.shape, start.evidence.shape) == (MOMENTS_SHAPE, EVIDENCE_SHAPE)
+        return start if fits and all(np.isfinite(part).all() for part in start) else None
 
     def self_test(self) -> None:
         """Forecast the bundle's own examples, and compare with what the trainer got."""

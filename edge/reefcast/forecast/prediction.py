@@ -47,6 +47,11 @@ class Prediction(NamedTuple):
         extremes = np.maximum(likely + (self.extremes - likely) * stretch.mean(axis=0), FLOORS)
         return Prediction(self.value, self.below * stretch, self.above * stretch, extremes)
 
+    def moved_to(self, value: Array) -> "Prediction":
+        """One window's, with another curve. The day's low and high move as far as the curve's own do."""
+        moves = [value.min(axis=0) - self.value.min(axis=0), value.max(axis=0) - self.value.max(axis=0)]
+        return self._replace(value=value, extremes=np.maximum(self.extremes + np.array(moves)[:, None], FLOORS))
+
     def futures(self, error_scenarios: Array) -> Array:
         """One window's possible futures (scenario, lead, variable). In a scenario, ±1 is the band's edge."""
         half_widths = np.where(error_scenarios < 0, self.below, self.above)
@@ -57,6 +62,13 @@ class Prediction(NamedTuple):
         return Prediction(self.value[window], self.below[window], self.above[window], self.extremes[window])
 
 
+class WeatherStart(NamedTuple):
+    """What a bundle knows of how the weather moves the water. `weather_part.py` gives the shapes."""
+
+    moments: Array
+    evidence: Array
+
+
 class ModelResult(NamedTuple):
     """For one window."""
 
@@ -64,3 +76,4 @@ class ModelResult(NamedTuple):
     prediction: Prediction
     error_scenarios: Array  # (scenario, lead, variable)
     warnings: tuple[str, ...] = ()
+    weather_start: WeatherStart | None = None  # if it was asked for, and the bundle has one

@@ -14,7 +14,8 @@ from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.astronomy import Position
-from reefcast.forecast.prediction import NO_EXTREMES, ModelResult, Prediction
+from reefcast.forecast.prediction import NO_EXTREMES, ModelResult, Prediction, WeatherStart
+from reefcast.forecast.weather_part import EVIDENCE_SHAPE, MOMENTS_SHAPE
 
 TIMEOUT_S = 120.0
 _IDLE_S = 5
@@ -29,6 +30,7 @@ class Request(msgspec.Struct):
     past: bytes  # float32 (hour, variable)
     hour: int | None  # None when the clock is not trusted
     position: Position | None
+    has_weather: bool = False
 
 
 class Reply(msgspec.Struct):
@@ -37,12 +39,18 @@ class Reply(msgspec.Struct):
     warnings: list[str] = []
     arrays: bytes = b""  # float32 (row, lead, variable): the value, below, above, and then the error scenarios
     extremes: bytes = b""
+    weather_start: list[bytes] = []  # float32
 
     def unpack(self) -> ModelResult:
         arrays = np.frombuffer(self.arrays, np.float32).reshape(-1, HORIZON_HOURS, VARIABLE_COUNT)
         value, below, above = arrays[:3]
         extremes = np.frombuffer(self.extremes, np.float32).reshape(NO_EXTREMES.shape)
-        return ModelResult(self.label, Prediction(value, below, above, extremes), arrays[3:], tuple(self.warnings))
+        result = ModelResult(self.label, Prediction(value, below, above, extremes), arrays[3:], tuple(self.warnings))
+        if not self.weather_start:
+            return result
+        moments, evidence = (np.frombuffer(part, np.float32) for part in self.weather_start)
+        start = WeatherStart(moments.reshape(MOMENTS_SHAPE), evidence.reshape(EVIDENCE_SHAPE))
+        return result._replace(weather_start=start)
 
 
 class Worker:
@@ -50,9 +58,13 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._used_at = 0.0
 
-    def ask(self, path: Path, past: Array, hour: int | None, position: Position | None) -> ModelResult:
+    def ask(
+        self, path: Path, past: Array, hour: int | None, position: Position | None, has_weather: bool = False
+    ) -> ModelResult:
         """Forecast from the `past` (hour, variable). The first use of a bundle checks it and runs its self-test."""
-        request = msgspec.json.encode(Request(str(path), past.astype(np.float32).tobytes(), hour, position))
+        request = msgspec.json.encode(
+            Request(str(path), past.astype(np.float32).tobytes(), hour, position, has_weather)
+        )
         self._used_at = float("inf")
         try:
             if self._process is None or self._process.poll() is not None:

@@ -51,11 +51,13 @@ def answer(request: Request) -> Reply:
     prediction = model.predict(past[None], np.array([request.hour], float), request.position).one(0)
     if any(np.isinf(part).any() for part in prediction):
         raise UserError("its forecast is not finite")
+    weather_start = model.weather_start if request.has_weather else None
     return Reply(
         label=model.manifest.label,
         warnings=unlike_training(model.manifest, past[-HISTORY_HOURS:]),
         arrays=np.concatenate([prediction.curves(), model.error_scenarios], dtype=np.float32).tobytes(),
         extremes=prediction.extremes.astype(np.float32).tobytes(),
+        weather_start=[part.astype(np.float32).tobytes() for part in weather_start or ()],
     )
 
 

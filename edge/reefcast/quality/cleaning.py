@@ -17,7 +17,7 @@ from reefcast.quality.runs import last_true
 
 CURRENT_S = 1.5 * HOUR_S  # for this long a value stands for the water: it is from this round of sampling or the last
 _ASSUMED = {"temperature": 25.0, "salinity": 35.0}  # warm sea water holds little oxygen, so this errs towards an alarm
-_NEVER_SUBMERGED = ("battery", "air_", "wind_")  # the starts of channel names
+_NEVER_SUBMERGED = ("battery", "air_", "wind_", "sunlight", "rain", "humidity")  # the starts of channel names
 _DERIVED_DECIMALS = 4
 _MIN_RISE_INTERVAL_S = 30  # over less, a rate of rise is only ripples
 _MAX_RISE_INTERVAL_S = 2 * HOUR_S

@@ -1,5 +1,7 @@
 """The hourly value: the good reading nearest the top of the hour, within 30 minutes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from reefcast.core.arrays import Array
@@ -21,10 +23,10 @@ def _nearest(times_s: Array, values: Array, hours: Array) -> Array:
     return np.where(np.abs(padded_s[chosen] - tops_s) <= HALF_HOUR_S, padded[chosen], np.nan)
 
 
-def hourly_values(series: ReadingSeries, hours: Array) -> Array:
+def hourly_values(series: ReadingSeries, hours: Array, names: Sequence[str] = FORECAST_VARIABLES) -> Array:
     """(hour, variable), from the usable values of the channels that are named for their variables."""
-    table = np.full((len(hours), len(FORECAST_VARIABLES)), np.nan)
-    for slot, name in enumerate(FORECAST_VARIABLES):
+    table = np.full((len(hours), len(names)), np.nan)
+    for slot, name in enumerate(names):
         if name in series.values:
             table[:, slot] = _nearest(series.times_s, series.usable(name), hours)
     return table

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -76,7 +76,17 @@ class RecentReadings:
 
     def window(self, hour: int) -> tuple[Window, Array]:
         """The window that ends at `hour`, and its flags (hour, variable)."""
+        series = self._series(FORECAST_VARIABLES)
+        return Window(hour, hourly_values(series, _hours_to(hour))), hourly_flags(series, _hours_to(hour))
+
+    def hourly(self, hour: int, channels: Sequence[str]) -> Array:
+        """(hour, channel), over the window that ends at `hour`."""
+        return hourly_values(self._series(channels), _hours_to(hour), channels)
+
+    def _series(self, channels: Collection[str]) -> ReadingSeries:
         in_order = sorted(self._readings, key=lambda reading: reading.stamp.utc_s)
-        series = series_of(((reading.stamp.utc_s, reading.values) for reading in in_order), FORECAST_VARIABLES)
-        hours = np.arange(hour - HISTORY_HOURS + 1, hour + 1)
-        return Window(hour, hourly_values(series, hours)), hourly_flags(series, hours)
+        return series_of(((reading.stamp.utc_s, reading.values) for reading in in_order), channels)
+
+
+def _hours_to(hour: int) -> Array:
+    return np.arange(hour - HISTORY_HOURS + 1, hour + 1)

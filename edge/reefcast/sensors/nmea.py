@@ -1,4 +1,4 @@
-"""NMEA 0183: water temperature, depth, transducers, Nortek current profilers and GPS time."""
+"""NMEA 0183: water temperature, depth, transducers, weather, Nortek current profilers and GPS time."""
 
 import re
 import time
@@ -12,12 +12,23 @@ from typing import ClassVar
 import msgspec
 
 from reefcast.core.times import EARLIEST_TRUE_TIME_S
+from reefcast.core.weather import WEATHER
 from reefcast.errors import InstrumentError
+from reefcast.quality.layout import ChannelLayout
 from reefcast.sensors.driver import NUMBER, Driver, GpsFix, Raw, Request, fault
 from reefcast.sensors.settings import Baud, Channel, InstrumentSettings, Sources, Timeout
 
 _INVALID_VELOCITY = -32.7
 _XDR_TYPES = {"temperature": "C", "tide": "D", "depth": "D", "battery": "U"}  # by variable
+# By variable: the fields of MDA that may hold it, the best last, each with its unit. Magnetic bearings are passed over.
+_MDA_FIELDS = {
+    "pressure": {1: "inHg", 3: "bar"},
+    "air_temperature": {5: "C"},
+    "humidity": {9: "%"},
+    "wind_direction": {13: ""},
+    "wind_speed": {17: "kn", 19: "m/s"},
+}
+_MWV_UNITS = {"K": "km/h", "M": "m/s", "N": "kn", "S": "mph"}
 
 
 class Nmea(InstrumentSettings, frozen=True, kw_only=True, tag="nmea"):
@@ -31,7 +42,14 @@ class Nmea(InstrumentSettings, frozen=True, kw_only=True, tag="nmea"):
         "temperature": "MTW",
         "depth": "DPT",
         "vertical_velocity": "PNORC:1",
+        **{name: f"MDA:{name}" for name in _MDA_FIELDS},
     }
+
+    def layout(self) -> list[ChannelLayout]:
+        """What MDA and MWV carry is given in the weather's own units, whichever they state."""
+        units = {f"{kind}:{name}": variable.unit for kind in ("MDA", "MWV") for name, variable in WEATHER.items()}
+        channels = zip(super().layout(), self.channels)
+        return [each._replace(unit=units.get(str(channel.source), each.unit)) for each, channel in channels]
 
     @property
     def gives_time(self) -> bool:
@@ -74,7 +92,20 @@ def _texts_and_units(fields: list[str]) -> dict[str, tuple[str, str]]:
         found[f"PNORC:{fields[3]}"] = fields[6], "m/s"
     elif kind == "PNORS" and len(fields) >= 12:
         found |= {"PNORS:pressure": (fields[10], "dbar"), "PNORS:temperature": (fields[11], "C")}
+    elif kind == "MDA" and len(fields) >= 20:
+        found["MDA:temperature"] = fields[7], "C"
+        for name, places in _MDA_FIELDS.items():
+            found |= {f"MDA:{name}": _weather(name, fields[at], unit) for at, unit in places.items() if fields[at]}
+    elif kind == "MWV" and len(fields) >= 6 and fields[5] == "A" and fields[4] in _MWV_UNITS:
+        found["MWV:wind_speed"] = _weather("wind_speed", fields[3], _MWV_UNITS[fields[4]])
+        found["MWV:wind_direction"] = fields[1], ""  # from the sensor's own mark, whether relative or theoretical
     return found
+
+
+def _weather(name: str, text: str, unit: str) -> tuple[str, str]:
+    """As text and unit, converted to the weather's own."""
+    gain, offset = WEATHER[name].conversion_from(unit)
+    return f"{float(text) * gain + offset:.4f}" if NUMBER.fullmatch(text.encode()) else "", WEATHER[name].unit
 
 
 def gps_time(fields: list[str]) -> float | None:

@@ -271,6 +271,8 @@ class NmeaTalker(Virtual):
             f"IIDPT,{water.get('tide', depth)},0.0",
             "WIXDR,C,14.5,C,0,H,71.0,P,0",  # a Vaisala counts the ids of each type from 0
             "WIXDR,P,1003.2,H,0",
+            "WIMDA,29.91,I,1.013,B,14.5,C,,C,71.0,,,C,225.0,T,236.0,M,9.7,N,5.0,M",
+            "WIMWV,45.0,R,9.7,N,A",
             "PNORI,4,Virtual,3,1,0.20,1.00,0",
             f"PNORC,010526,220800,1,0.10,0.10,{upward},0.14,45.0,C,80,80,80,,,",
         )

@@ -156,6 +156,7 @@ function healthCards({ buoy: { health, status }, sensors, age_s }) {
 function buoyView(data) {
   const { buoy, state, silent, stale, clash, alerts, forecast_stale, now_s } = data;
   const { forecast, health } = buoy;
+  const firstCharted = CHARTED.find((name) => name in data.latest);
   return [
     el("h1", {}, `${buoy.name} `, badge(state)),
     el(
@@ -176,7 +177,7 @@ function buoyView(data) {
     el(
       "div",
       { class: `grid ${stale ? "stale" : ""}` },
-      CHARTED.map((name) => chart(name, data)),
+      CHARTED.map((name) => chart(name, data, name === firstCharted)),
       health ? healthCards(data) : [],
     ),
     el(

@@ -1,5 +1,6 @@
 // One variable: the last 48 hours, the next 24 with their band, thresholds and flags.
 import { age, el, local, newest, quantity, seconds } from "./format.js";
+import { weatherStrip } from "./weather.js";
 
 const WIDTH = 360,
   HEIGHT = 150,
@@ -44,7 +45,7 @@ function outlookOf(name, forecast, show) {
   ].filter(Boolean);
 }
 
-export function chart(name, data) {
+export function chart(name, data, withWeather) {
   const {
     buoy: { forecast, alert },
     observations,
@@ -127,5 +128,6 @@ export function chart(name, data) {
     el("h2", {}, label, el("span", {}, newest(name, data))),
     [age(age_s[name]), ...outlook].map((line) => el("small", {}, line)),
     svg,
+    withWeather ? weatherStrip(data, x, { width: WIDTH, left: LEFT }) : [],
   );
 }

@@ -23,7 +23,7 @@ from reefcast.forecast.installed import locate
 from reefcast.forecast.model import Model
 from reefcast.forecast.prediction import DECIMALS, Prediction
 from reefcast.plain_csv import hour_labels
-from reefcast_trainer.commands.reading import read_cleaned
+from reefcast_trainer.commands.reading import read_cleaned, read_weather_for
 from reefcast_trainer.evaluate.replay import Forecaster, Raising, Replay, ReplayWithAlerts, RuleHour
 from reefcast_trainer.windows import Windows, windows_of
 
@@ -95,7 +95,7 @@ def _check_destinations(arguments: Namespace, bundle: Path) -> None:
     options: dict[Path, str] = {}
     for option in ("out", "alerts", "risks"):
         if path := getattr(arguments, option):
-            check_destination(path, bundle, *arguments.files)
+            check_destination(path, bundle, *arguments.files, *filter(None, [arguments.weather]))
             if (other := options.setdefault(path.resolve(), option)) != option:
                 raise UserError(f"--{option} and --{other} name the same file; give each its own")
 
@@ -106,10 +106,13 @@ def main(arguments: Namespace) -> None:
     model = Model(bundle)
     model.self_test()
     record = read_cleaned(arguments)
+    weather = read_weather_for(record.hourly, arguments)
+    if weather and not model.weather_start:
+        raise UserError(f"{bundle} cannot use weather; train it again with this release, or leave out --weather")
     windows = windows_of(record.hourly, arguments.position)
     rules = rules_from(presets=[], own=[], off=[]) if arguments.alerts or arguments.risks else []
     replay = ReplayWithAlerts(record, rules) if arguments.alerts else Replay(rules)
-    count = _write_forecasts(arguments.out, replay.forecasts(Forecaster.of(model), windows))
+    count = _write_forecasts(arguments.out, replay.forecasts(Forecaster.of(model, weather), windows))
     if isinstance(replay, ReplayWithAlerts):
         raisings = replay.finish()
         _write_alerts(arguments.alerts, raisings)
@@ -122,3 +125,5 @@ def main(arguments: Namespace) -> None:
     if not count:
         raise UserError(f"nothing to forecast: a variable needs {MIN_HISTORY_HOURS} good hourly values within 48 hours")
     print(f"Wrote {count} forecasts by {model.manifest.label} to {arguments.out}")
+    if weather:
+        print("If that weather was observed and not forecast, these flatter: a buoy knows tomorrow's less well.")

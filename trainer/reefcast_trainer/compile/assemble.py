@@ -60,6 +60,8 @@ def assemble(
         bundle.EXAMPLE_OUTPUTS: _npy(prediction.curves()[:, :_EXAMPLES]),
         bundle.EXAMPLE_EXTREMES: _npy(prediction.extremes[:_EXAMPLES]),
     }
+    if start := fitted.weather_start:
+        parts |= {bundle.WEATHER_MOMENTS: _npy(start.moments), bundle.WEATHER_EVIDENCE: _npy(start.evidence)}
     if fitted.forest:
         table = forest_c.leaf_table(fitted.forest)
         with tempfile.TemporaryDirectory() as name:

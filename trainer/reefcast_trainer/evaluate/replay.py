@@ -11,13 +11,14 @@ from reefcast.core.alert import Alert, Risk
 from reefcast.core.arrays import Array
 from reefcast.core.flags import MISSING
 from reefcast.core.reading import Reading, Stamp, Value
-from reefcast.core.series import Window, usual_period_s
+from reefcast.core.series import HourlySeries, Window, usual_period_s
 from reefcast.core.times import HOUR_S
+from reefcast.core.weather import weather_around
 from reefcast.daemon.schedule import nearest_readings_are_in
 from reefcast.forecast.bands import Calibrators
 from reefcast.forecast.model import Model
 from reefcast.forecast.naive import naive_forecasts
-from reefcast.forecast.prediction import ModelResult, Prediction
+from reefcast.forecast.prediction import ModelResult, Prediction, WeatherStart
 from reefcast.pipeline import IssuedForecast, Pipeline, PipelineState
 from reefcast.quality.assess import values_in
 from reefcast.quality.layout import Layout
@@ -32,13 +33,15 @@ _MAX_SAMPLED_GAP_S = 25 * HOUR_S  # by then the silence is an alert, and the las
 class Forecaster(NamedTuple):
     predict: Callable[[Windows], Prediction]
     error_scenarios: Array  # (scenario, lead, variable)
+    weather: HourlySeries | None = None
+    weather_start: WeatherStart | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Forecaster":
+    def of(cls, model: Model, weather: HourlySeries | None = None) -> "Forecaster":
         def predict(windows: Windows) -> Prediction:
             return model.predict(windows.weeks(), windows.issued(), windows.position)
 
-        return cls(predict, model.error_scenarios)
+        return cls(predict, model.error_scenarios, weather, model.weather_start if weather else None)
 
 
 class Raising(NamedTuple):
@@ -82,16 +85,21 @@ class Replay:
             prediction = forecaster.predict(batch)
             past = batch.past()
             for index, (hour, naive) in enumerate(zip(batch.issued().tolist(), naive_forecasts(past))):
-                result = ModelResult(_MODEL, prediction.one(index), forecaster.error_scenarios)
-                issued = self._close_hour(Window(hour, past[index]), result, naive)
+                result = ModelResult(
+                    _MODEL, prediction.one(index), forecaster.error_scenarios, (), forecaster.weather_start
+                )
+                weather = weather_around(forecaster.weather, hour) if forecaster.weather else None
+                issued = self._close_hour(Window(hour, past[index]), result, naive, weather)
                 self._note_risks(hour, issued.risks if issued else {})
                 if issued:
                     for part, published in zip(prediction, issued.outlook.prediction):
                         part[index] = published
             yield batch, prediction
 
-    def _close_hour(self, window: Window, result: ModelResult, naive: Array) -> IssuedForecast | None:
-        return self._pipeline.close_hour(window, result, _stamp(window.hour * HOUR_S), naive)
+    def _close_hour(
+        self, window: Window, result: ModelResult, naive: Array, weather: Array | None
+    ) -> IssuedForecast | None:
+        return self._pipeline.close_hour(window, result, _stamp(window.hour * HOUR_S), naive, weather=weather)
 
     def _note_risks(self, hour: int, risks: dict[str, Risk]) -> None:
         """A warning that outlasts the forecasts keeps its last risk."""
@@ -121,11 +129,13 @@ class ReplayWithAlerts(Replay):
         raisings = self._ended + [Raising(alert, None) for alert in self._standing.values()]
         return sorted(raisings, key=lambda raising: (raising.alert.since, raising.alert.name))
 
-    def _close_hour(self, window: Window, result: ModelResult, naive: Array) -> IssuedForecast | None:
+    def _close_hour(
+        self, window: Window, result: ModelResult, naive: Array, weather: Array | None
+    ) -> IssuedForecast | None:
         while self._next and self._comes_before_closing(self._next.stamp.utc_s, window.hour):
             self._take_reading(self._next)
         self._now_s = max(self._now_s, window.hour * HOUR_S)
-        issued = self._pipeline.close_hour(window, result, _stamp(self._now_s), naive)
+        issued = self._pipeline.close_hour(window, result, _stamp(self._now_s), naive, weather=weather)
         self._note_endings()
         return issued
 

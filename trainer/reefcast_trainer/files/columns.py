@@ -7,7 +7,8 @@ import numpy as np
 
 from reefcast.core.arrays import Array
 from reefcast.core.units import unit_key
-from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, conversion, sources_of
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, sources_of
+from reefcast.core.weather import WEATHER_VARIABLES
 from reefcast.errors import UserError
 from reefcast_trainer.files import names
 from reefcast_trainer.files.table import Cells, Table
@@ -17,10 +18,11 @@ MISSING_NUMBERS += [-99, -99.9, -99.99]
 _MISSING_WORDS = r"(?i)[-.*?–—]*|#?n/?a!?|nan|null|none|nd|mm|missing|no ?data|-?inf|#\w+[!?]|eqp|ice|dis|mnt|ssn"
 _CONDUCTIVITIES = sources_of("salinity")
 _SALINITIES = {"salinity", *_CONDUCTIVITIES}
-_MISSING_AS_99 = ("tide", "salinity", "do_mgl", "ph")  # NDBC's code for a missing value
+_MISSING_AS_99 = ("tide", "salinity", "do_mgl", "ph", "wind_speed")  # NDBC's code for a missing value
 # CDMO's and NDBC's older files state no units, but are known by another of their columns.
 _IMPLIED_UNITS = {"spcond": ("f_spcond", "mS/cm"), "tide": ("wtmp", "ft")}
-_BELIEVABLE_MEDIAN = {"temperature": (-3, 40), "do_mgl": (-0.5, 25)}
+_BELIEVABLE_MEDIAN = {"temperature": (-3, 40), "do_mgl": (-0.5, 25), "air_temperature": (-40, 40), "humidity": (2, 105)}
+_NAMEABLE = (*FORECAST_VARIABLES, *WEATHER_VARIABLES)
 
 
 class Candidate(NamedTuple):
@@ -43,15 +45,14 @@ def parse_column_options(options: list[str]) -> dict[str, str]:
     named = {}
     for option in options:
         quantity, _, header = (part.strip() for part in option.partition("="))
-        if quantity.lower() not in (*FORECAST_VARIABLES, *_CONDUCTIVITIES) or not header:
-            raise UserError(
-                f"--column {option!r} must be VARIABLE=HEADER[:UNIT], with one of {', '.join(FORECAST_VARIABLES)}"
-            )
+        if quantity.lower() not in (*_NAMEABLE, *_CONDUCTIVITIES) or not header:
+            raise UserError(f"--column {option!r} must be VARIABLE=HEADER[:UNIT], with one of {', '.join(_NAMEABLE)}")
         named[quantity.lower()] = header
     return named
 
 
-def candidates(table: Table, named: dict[str, str]) -> list[Candidate]:
+def candidates(table: Table, named: dict[str, str], subject: names.Subject) -> list[Candidate]:
+    named = {quantity: text for quantity, text in named.items() if names.subject_of(quantity) == subject}
     found = [_named(table, quantity, text) for quantity, text in named.items() if text.lower() != "none"]
     taken = {candidate.column for candidate in found}
     settled = set(named)
@@ -62,7 +63,7 @@ def candidates(table: Table, named: dict[str, str]) -> list[Candidate]:
         unit_row = table.units[column]
         if not unit_row and sibling in map(str.lower, table.headers):
             unit_row = implied
-        match = names.recognise(header, unit_row)
+        match = names.recognise(header, unit_row, subject)
         if match and match.name.quantity not in settled and column not in taken:
             name = match.name
             found.append(
@@ -127,6 +128,7 @@ def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], droppe
 def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped: Counter[str]) -> Array:
     column = cells[candidate.column]
     quantity = candidate.quantity
+    variable = names.QUANTITIES[quantity]
     header = table.headers[candidate.column]
     values = column.numbers()
     is_word = ~(column.texts.str.fullmatch(_MISSING_WORDS) | (column.texts == header)).to_numpy(bool)
@@ -154,17 +156,19 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
 
     dropped["values that are not numbers"] += int(unread.sum())
     codes = [*MISSING_NUMBERS, 99, 99.99] if quantity in _MISSING_AS_99 else MISSING_NUMBERS
+    if quantity in ("pressure", "sunlight"):  # for which 999 is an ordinary value
+        codes = [code for code in codes if not 0 < code < 1000]
     drop(np.isin(values, codes), "with a missing-value code")
     if candidate.flag_column is not None:
         flags = cells[candidate.flag_column]
         rejected = r"<?\s*-\d" if table.headers[candidate.flag_column].lower().startswith("f_") else "[49]"
         drop(flags.texts.str.match(rejected).to_numpy(bool)[flags.codes], "rejected by the file's flags")
     try:
-        gain, offset = conversion(quantity, candidate.unit)
+        gain, offset = variable.conversion_from(candidate.unit)
     except UserError as error:
         raise UserError(f"{header!r}: {error}. Give it as --column '{quantity}={header}:UNIT'") from None
     values = values * gain + offset
-    low, high = VARIABLES[quantity].possible
+    low, high = variable.possible
     given = values[~np.isnan(values)]
     if given.size:
         least, most = _BELIEVABLE_MEDIAN.get(quantity, (low, high))
@@ -172,7 +176,7 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
         if not least <= median <= most and np.ptp(given) > 0:  # a constant is a dead probe, not another unit
             raise UserError(
                 f"the values of {header!r} (typically {(median - offset) / gain:g}) contradict the unit "
-                f"{candidate.unit or VARIABLES[quantity].unit!r}; give --column '{quantity}={header}:UNIT', "
+                f"{candidate.unit or variable.unit!r}; give --column '{quantity}={header}:UNIT', "
                 f"or --column {quantity}=none to leave it out"
             )
         if quantity == "tide" and not candidate.named and given.size >= 12 and np.ptp(given) == 0:

@@ -4,10 +4,14 @@ That is what keeps `Air Temp`, `PTemp`, `pH mV` and `Vertical Position` from bei
 """
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from reefcast.core.units import unit_key
 from reefcast.core.variables import KNOWN_UNITS, VARIABLES
+from reefcast.core.weather import WEATHER
+
+Subject = Literal["water", "weather"]
+QUANTITIES = VARIABLES | WEATHER
 
 
 class Name(NamedTuple):
@@ -41,6 +45,19 @@ NAMES = (
     Name("specific_conductance", "(?:specific|spec|sp)(?:conductance|conductivity|cond)|spc", needs_unit=True),
     Name("conductivity", "(?:actual|electrical)?(?:conductivity|cond)|(?:high|full)range", needs_unit=True),
 )
+# A bare "temperature" may be the water's, in a station's table of both.
+_WEATHER_NAMES = (
+    Name("air_temperature", "air(?:temperature|temp|tc|t)|(?:temperature|temp)air|atemp|atmp|tair|temperature2m|t2m"),
+    Name("wind_speed", "wind(?:speed|spd)|wspd|ws"),
+    Name("wind_direction", "wind(?:from)?(?:direction|dir)(?:d1)?|wdir|wd"),
+    Name("pressure", "(?:air|barometric|atmospheric)(?:pressure|press)|baro|bp|pres|slp|pressuremsl"),
+    Name("pressure", "(?:surface|station|sealevel)?pressure", 1),
+    Name("sunlight", "sunlight|(?:solar|shortwave|global)(?:radiation|rad|irradiance)|ghi|srad|slrw"),
+    Name("rain", "precipitation|precip|(?:tot)?prcp"),
+    Name("rain", "rain|rainfall", 1),  # which may leave out showers and snow
+    Name("humidity", "(?:relative|rel)?(?:humidity|hum)|rh"),
+)
+_WEATHER_FILLER = r"\||\d+m|avg|average|mean|smp|s?wvt|tot|total|value|atsealevel"
 _FILLER = (
     r"\||\dm?|water|wtr|sea|surface|ocean|insitu|inseawater|of|exo|ysi|sonde|sensor|probe|ctd|sbe|avg|average|mean|"
     "smp|value|practical|concentration|conc|mass|adj|adjusted|corrected|its|navd|ngvd|mllw|msl|verified|observed|"
@@ -62,22 +79,25 @@ class Match(NamedTuple):
     rank: int
 
 
-def _pattern(name: Name) -> re.Pattern[str]:
-    units = "|".join(sorted(set(VARIABLES[name.quantity].conversions) - {"1"}, key=len, reverse=True))
-    return re.compile(f"(?:{_FILLER})*(?:{name.keywords})(?:{_FILLER}|(?P<unit>{units})|in)*")
+def _pattern(name: Name, filler: str) -> re.Pattern[str]:
+    units = "|".join(sorted(set(QUANTITIES[name.quantity].conversions) - {"1"}, key=len, reverse=True))
+    return re.compile(f"(?:{filler})*(?:{name.keywords})(?:{filler}|(?P<unit>{units})|in)*")
 
 
-_PATTERNS = {name: _pattern(name) for name in NAMES}
+_PATTERNS = {
+    "water": {name: _pattern(name, _FILLER) for name in NAMES},
+    "weather": {name: _pattern(name, _WEATHER_FILLER) for name in _WEATHER_NAMES},
+}
 
 
-def recognise(header: str, unit_row: str = "") -> Match | None:
+def recognise(header: str, unit_row: str = "", subject: Subject = "water") -> Match | None:
     if code := re.fullmatch(r"(?:\w*_)?(\d{5})(?:_000(?:00|11))?", header):
         header = _USGS.get(code[1], "")
     pieces = re.split(r"[()\[\],]", _SERIAL_NUMBER.sub("", header[:200]))
     compact = "|".join(filter(None, map(unit_key, pieces)))[:70]
     stated = unit_key(unit_row).removeprefix("none")
-    for name, pattern in _PATTERNS.items():
-        if (found := pattern.fullmatch(compact)) and (not stated or stated in VARIABLES[name.quantity].conversions):
+    for name, pattern in _PATTERNS[subject].items():
+        if (found := pattern.fullmatch(compact)) and (not stated or stated in QUANTITIES[name.quantity].conversions):
             unit = stated or found["unit"] or ("%" if compact.startswith("%") else "")
             if unit or not name.needs_unit:
                 # mg/L is what sondes measure; `% local` depends on a barometer setting; HOBO adjusts for salinity.
@@ -91,10 +111,15 @@ def recognise(header: str, unit_row: str = "") -> Match | None:
     return None
 
 
+def subject_of(quantity: str) -> Subject:
+    return "weather" if quantity in WEATHER else "water"
+
+
 def unit_in(header: str, unit_row: str, quantity: str) -> str:
     """The unit of a column that the user named, whatever else its header says."""
-    if (match := recognise(header, unit_row)) and match.name.quantity == quantity:
+    match = recognise(header, unit_row, subject_of(quantity))
+    if match and match.name.quantity == quantity:
         return match.unit
-    known = KNOWN_UNITS | {"psi", "kpa"}
+    known = KNOWN_UNITS | {"psi", "kpa"} | (QUANTITIES[quantity].conversions.keys() - {"1"})
     endings = re.findall(r"[(\[,]([^()\[\],]*)", header) + re.split(r"[ _]", header)[1:][-1:]
     return unit_row.replace("(none)", "") or next((text for text in endings if unit_key(text) in known), "")

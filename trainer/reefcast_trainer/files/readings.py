@@ -12,11 +12,13 @@ from reefcast.core.arrays import Array
 from reefcast.core.times import HOUR_S, iso
 from reefcast.core.units import unit_key
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
+from reefcast.core.weather import WEATHER
 from reefcast.errors import UserError
 from reefcast_trainer.files import columns, names, stamps
 from reefcast_trainer.files.table import Cells, Table
 
 _YEAR_S = 365 * 24 * HOUR_S
+_MAY_REACH_AHEAD_S = {"water": 0, "weather": 17 * 24 * HOUR_S}  # the longest forecast
 _SPELT = {
     "c": "°C",
     "f": "°F",
@@ -26,6 +28,9 @@ _SPELT = {
     "mscm": "mS/cm",
     "ms": "m/s",
     "pct": "%",
+    "kmh": "km/h",
+    "hpa": "hPa",
+    "wm2": "W/m²",
 }
 
 
@@ -39,6 +44,7 @@ class ReadOptions:
     named: dict[str, str] = field(default_factory=dict)
     date_order: str | None = None
     stations: tuple[str, ...] = ()
+    subject: names.Subject = "water"
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     when = stamps.find_time(table)
     if when is None:
         raise NotWaterData(f"no column holds a date and time. The columns are {columns.listing(table)}")
-    found = columns.candidates(table, options.named)
+    found = columns.candidates(table, options.named, options.subject)
     station = next((i for i, h in enumerate(table.headers) if names.STATION.fullmatch(unit_key(h))), None)
     wanted = {i for c in found for i in (c.column, c.flag_column)} | {station, *when.all()}
     cells, misaligned = table.read({column for column in wanted if column is not None})
@@ -65,13 +71,14 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     chosen = columns.choose(table, found, cells, dropped)
     if not chosen:
         raise NotWaterData(
-            f"no column holds water measurements under a known name; name one with --column VARIABLE=HEADER[:UNIT]. "
+            f"no column holds {options.subject} measurements under a known name; "
+            "name one with --column VARIABLE=HEADER[:UNIT]. "
             f"The columns are {columns.listing(table)}"
         )
     local = stamps.local_times(table, when, cells, options.date_order)
     times_s, zone = stamps.utc_times(table, when, local, options.zone)
     has_values = np.any([~np.isnan(series.values) for series in chosen], axis=0)
-    times_s = _believable(times_s, has_values, cells[when.columns[0]], dropped)
+    times_s = _believable(times_s, has_values, cells[when.columns[0]], dropped, _MAY_REACH_AHEAD_S[options.subject])
 
     timed = times_s[~np.isnan(local.seconds + times_s)]
     if len(timed) > 3 and not (local.seconds % 86400 > 0).any() and len(np.unique(timed)) < len(timed) / 2:
@@ -82,10 +89,11 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     for source, header, values in chosen:
         variable = source.quantity
         unit = _SPELT.get(source.unit, source.unit)
-        if variable in FORECAST_VARIABLES:
+        if variable in FORECAST_VARIABLES or variable in WEATHER:
+            own_unit = names.QUANTITIES[variable].unit
             if not unit and (header == variable or variable == "ph"):  # the plain CSV's are implied
-                unit = VARIABLES[variable].unit
-            notes.append(f"{variable}: {header} ({unit or 'no unit stated, so ' + VARIABLES[variable].unit})")
+                unit = own_unit
+            notes.append(f"{variable}: {header} ({unit or 'no unit stated, so ' + own_unit})")
             continue
         # Here, since the plain CSV has no column for conductivity, and one file's joins another's salinity.
         temperature = series.get(("temperature", ""), np.full(len(values), np.nan))
@@ -99,14 +107,14 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     return TableReadings(times_s, series, stations, notes)
 
 
-def _believable(times_s: Array, has_values: Array, texts: Cells, dropped: Counter[str]) -> Array:
+def _believable(times_s: Array, has_values: Array, texts: Cells, dropped: Counter[str], reach_s: float) -> Array:
     unread = np.isnan(times_s) & has_values
     if unread.sum() > max(8, has_values.sum() / 10) or np.isnan(times_s).all():
         example = texts.texts[texts.codes[unread.argmax()]]
         raise UserError(
             f"cannot read the date and time in {unread.sum()} rows, such as {example!r}; write them as 2024-06-30 14:00"
         )
-    ahead_s = times_s - time.time()
+    ahead_s = times_s - time.time() - reach_s
     future = ahead_s > 600
     unset = times_s < _YEAR_S
     # A wrong zone puts the newest rows hours ahead; a stray stamp is years out.

@@ -12,6 +12,7 @@ from reefcast.core.arrays import Array
 from reefcast.core.series import HourlySeries, ReadingSeries
 from reefcast.core.times import HOUR_S, iso
 from reefcast.core.variables import CHECKS, FORECAST_VARIABLES
+from reefcast.core.weather import WEATHER_VARIABLES
 from reefcast.errors import UserError
 from reefcast.quality.cleaning import clean
 from reefcast.quality.hourly import hours_near, resample
@@ -127,7 +128,7 @@ def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counte
         )
     times_s = times_s[order]
     values = {}
-    for variable in FORECAST_VARIABLES:
+    for variable in (*FORECAST_VARIABLES, *WEATHER_VARIABLES):
         if any(name == variable for part in parts for name, _ in part.series):
             joined = np.concatenate([_column(part, variable, datum) for part in parts])[order]
             if not np.isnan(joined).all():
@@ -188,7 +189,8 @@ def _without_repeats(times_s: Array, values: Array, variable: str, dropped: Coun
     repeated = np.diff(times_s[rows]) == 0
     if not repeated.any():
         return values
-    conflicts = repeated & (np.abs(np.diff(values[rows])) > CHECKS[variable].step * _CONFLICT_SHARE)
+    step = CHECKS[variable].step if variable in CHECKS else np.ptp(values[rows])
+    conflicts = repeated & (np.abs(np.diff(values[rows])) > step * _CONFLICT_SHARE)
     if conflicts.sum() > max(_MIN_CONFLICTS, repeated.sum() / 2):
         raise UserError(
             f"{conflicts.sum()} times, such as {iso(times_s[rows[conflicts.argmax()]])}, have two different values of "

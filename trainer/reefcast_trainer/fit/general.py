@@ -19,15 +19,18 @@ from reefcast.forecast.bundle import Manifest
 from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.installed import MODELS
 from reefcast.forecast.naive import NAIVE_SCENARIOS
+from reefcast.forecast.prediction import WeatherStart
 from reefcast.tomlfile import Settings, read_toml
 from reefcast_trainer.compile.assemble import assemble
 from reefcast_trainer.files.readings import ReadOptions
 from reefcast_trainer.files.record import read_record
+from reefcast_trainer.files.weather import read_weather
 from reefcast_trainer.files.zones import parse_zone
 from reefcast_trainer.fit.blend import NetworkAlone
 from reefcast_trainer.fit.optimize import train_network
 from reefcast_trainer.fit.training import describe_variables
 from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
+from reefcast_trainer.fit.weather import start_across_sites, taught
 from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
 from reefcast_trainer.models.network import Network
 from reefcast_trainer.models.recipe import NetworkSettings
@@ -65,6 +68,7 @@ class Site(NamedTuple):
     name: str
     record: HourlySeries
     position: Position
+    weather_file: Path | None = None
 
 
 def general_recipe() -> GeneralRecipe:
@@ -79,8 +83,20 @@ def training_sites(data: Path) -> list[Site]:
             if row["role"] == "train":
                 record = read_record([data / f"sites/water/{row['name']}.csv.gz"], ReadOptions(), lambda _: None)
                 position = float(row["latitude"]), float(row["longitude"])
-                sites.append(Site(row["name"], record.cleaned().hourly, position))
+                weather_file = data / f"sites/weather/{row['weather']}.csv.gz" if row["weather"] else None
+                sites.append(Site(row["name"], record.cleaned().hourly, position, weather_file))
     return sites
+
+
+def _weather_start(fitted: FittedModel, sites: list[Site]) -> WeatherStart:
+    knowing_nothing = start_across_sites([])
+    learnt = []
+    for seed, site in enumerate(sites):
+        if site.weather_file:
+            weather = read_weather(site.weather_file, ReadOptions(), lambda _: None)
+            windows = windows_of(site.record, site.position).scorable()
+            learnt.append(taught(fitted, windows, weather, knowing_nothing, seed).moments)
+    return start_across_sites(learnt)
 
 
 def build(data: Path, out: Path, left_out: Collection[str] = ()) -> None:
@@ -91,6 +107,7 @@ def build(data: Path, out: Path, left_out: Collection[str] = ()) -> None:
     network = Network()
     train_network(network, list(trains), recipe.gru, seed=0)
     fitted = FittedModel(NetworkAlone(network))
+    fitted.weather_start = _weather_start(fitted, sites)
 
     held = [validation.thinned(_SCORED_WINDOWS_PER_SITE) for validation in validations if len(validation)]
     predictions = [fitted.predict(windows) for windows in held]

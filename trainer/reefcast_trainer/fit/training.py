@@ -15,9 +15,11 @@ from reefcast.forecast.bundle import Manifest, VariableStats
 from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
+from reefcast.forecast.prediction import WeatherStart
 from reefcast_trainer.fit.blend import fit_blend, refitted
 from reefcast_trainer.fit.paper import fit_paper
 from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
+from reefcast_trainer.fit.weather import taught
 from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
 from reefcast_trainer.models.network import load_network
 from reefcast_trainer.models.recipe import Recipe
@@ -28,6 +30,7 @@ MAX_SCORED_WINDOWS = 6000
 _MIN_HOURS = 7 * 24
 _MIN_CALIBRATION_HOURS = 30 * 24
 _NEARLY_A_YEAR_DAYS = 300
+_WORTH_TELLING = 0.99
 
 
 class TrainingResult(NamedTuple):
@@ -55,7 +58,14 @@ def fit_site(recipe: Recipe, train: Windows, validation: Windows, seed: int) -> 
     return fitted, error_scenarios
 
 
-def train_site(name: str, record: HourlySeries, recipe: Recipe, position: Position | None, seed: int) -> TrainingResult:
+def train_site(
+    name: str,
+    record: HourlySeries,
+    recipe: Recipe,
+    position: Position | None,
+    seed: int,
+    weather: HourlySeries | None = None,
+) -> TrainingResult:
     splits = split(record, position, TRAINING_SHARE) if len(record.hours) >= _MIN_HOURS else []
     if not splits or not all(map(len, splits)):
         raise UserError(
@@ -67,7 +77,14 @@ def train_site(name: str, record: HourlySeries, recipe: Recipe, position: Positi
     held = validation.thinned(MAX_SCORED_WINDOWS)
     validated = fitted.predict(held).value
     errors = errors_of(validated, held)
-    fitted = refitted(fitted, recipe, load_network(GENERAL), windows_of(record, position).scorable(), seed)
+    everything = windows_of(record, position).scorable()
+    fitted.weather_start = Model(GENERAL).weather_start
+    verdicts = [_verdict(errors, fitted, len(train) / 24, len(validation) / 24)]
+    if weather and fitted.weather_start:
+        part = taught(fitted, everything, weather, fitted.weather_start, seed)
+        fitted.weather_start = WeatherStart(fitted.weather_start.moments + part.moments, part.evidence)
+        verdicts.append(_weather_verdict(part.error_ratios()))
+    fitted = refitted(fitted, recipe, load_network(GENERAL), everything, seed)
     chosen: dict[str, Any] = msgspec.to_builtins(recipe)
     if fitted.forest:
         smoothing = np.asarray(fitted.forest.smoothing).tolist()
@@ -81,7 +98,7 @@ def train_site(name: str, record: HourlySeries, recipe: Recipe, position: Positi
         training_period=train.period(),
         validation_period=validation.period(),
         variables=describe_variables(train.values, errors, fitted),
-        verdict=_verdict(errors, fitted, len(train) / 24, len(validation) / 24),
+        verdict=" ".join(verdicts),
         fitted_to_site=fitted.forest is not None,
     )
     return TrainingResult(manifest, fitted, error_scenarios, held, validated)
@@ -124,3 +141,12 @@ def _verdict(errors: Errors, fitted: FittedModel, training_days: float, validati
     if training_days < _NEARLY_A_YEAR_DAYS:
         sentences.append(f"It has seen {training_days:.0f} days of this site, so train again once there is a year.")
     return " ".join(sentences)
+
+
+def _weather_verdict(error_ratios: Array) -> str:
+    gains = [
+        f"{FORECAST_VARIABLES[i]} by {1 - error_ratios[i]:.0%}" for i in np.flatnonzero(error_ratios < _WORTH_TELLING)
+    ]
+    if not gains:
+        return "The weather did not help in the last months of this record. On the buoy, it is used once it does."
+    return f"In the last months, weather as good as a day-ahead forecast cut the error of {', '.join(gains)}."

@@ -13,7 +13,7 @@ from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.features import Features
 from reefcast.forecast.model import in_own_units
 from reefcast.forecast.naive import naive_forecasts
-from reefcast.forecast.prediction import Prediction
+from reefcast.forecast.prediction import Prediction, WeatherStart
 from reefcast_trainer.metrics import rmse
 from reefcast_trainer.models.forest import OptimizedForest
 from reefcast_trainer.models.recipe import ForestSettings
@@ -37,6 +37,7 @@ class FittedModel:
     forest: OptimizedForest | None = None
     settings: ForestSettings | None = None
     weights: list[dict[str, float]] = field(default_factory=lambda: [{"general": 1.0}] * VARIABLE_COUNT)
+    weather_start: WeatherStart | None = None
 
     def inputs(self, features: Features) -> dict[str, Tensor]:
         """What the graph takes, by name and in order."""

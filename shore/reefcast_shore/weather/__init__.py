@@ -1,0 +1,1 @@
+"""Weather forecasts for the buoys, and past weather for training."""
