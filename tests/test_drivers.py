@@ -328,6 +328,57 @@ def test_a_bare_xdr_id_takes_its_only_type_and_never_a_neighbours_value(tmp_path
         assert assessed(sample())[name].value == value
 
 
+@pytest.mark.parametrize(
+    ("body", "source", "expected"),
+    [
+        # A capture from an Airmar, whose checksum is 23.
+        (b"WIMDA,29.796,I,1.009,B,31.7,C,,,,,,,82.3,T,72.3,M,7.4,N,3.8,M", None, [3.8, 82.3, 31.7, 1009]),
+        (b"WIMDA,29.796,I,,B,,C,,,,,,,,T,72.3,M,7.4,N,,M", None, [3.807, None, None, 1009.009]),
+        (b"WIMWV,041.1,R,36.0,K,A", "MWV", [10, 41.1]),
+        (b"WIMWV,041.1,T,01.0,N,A", "MWV", [0.514, 41.1]),
+        (b"WIMWV,041.1,R,01.0,N,V", "MWV", [None, None]),
+    ],
+)
+def test_nmea_weather_is_given_in_the_weathers_own_units(tmp_path, body, source, expected):
+    names = ["wind_speed", "wind_direction", "air_temperature", "pressure"][: len(expected)]
+    columns = [Channel(name=name, source=source and f"{source}:{name}") for name in names]
+    line = b"$%b*%b\r\n" % (body, checksum(body))
+    with wired("nmea", tmp_path, lambda *_: [line], columns=columns) as (sample, _):
+        values = assessed(sample()).values()
+    assert [value.good for value in values] == pytest.approx(expected, abs=1e-3)
+    assert [value.unit for value in values] == ["m/s", "°", "°C", "hPa"][: len(expected)]
+
+
+def test_the_example_mast_takes_its_values_from_their_places(tmp_path):
+    places = [
+        "sunlight",
+        "r1",
+        "r2",
+        "r3",
+        "wind_speed",
+        "r4",
+        "r5",
+        "air_temperature",
+        "r6",
+        "pressure",
+        "humidity",
+        "r7",
+        "r8",
+        "r9",
+        "r10",
+        "r11",
+        "r12",
+        "r13",
+    ]
+    sent = dict.fromkeys(places, 7) | {"sunlight": 610, "wind_speed": 4.2, "air_temperature": 21.5}
+    sent |= {"pressure": 101.3, "humidity": 0.82}
+    with wired("sdi12_mast", tmp_path, water=sent, name="sonde") as (sample, port):
+        (mast,) = port.instruments
+        mast.settings = msgspec.structs.replace(mast.settings, columns=places)
+        values = {name: value.good for name, value in assessed(sample()).items()}
+    assert values == {"sunlight": 610, "wind_speed": 4.2, "air_temperature": 21.5, "pressure": 101.3, "humidity": 82}
+
+
 def test_a_modbus_device_that_ignores_a_block_is_read_one_value_at_a_time(tmp_path):
     def ignores_blocks(reply, request):
         return [reply] if request[5:6] == b"\x02" else []

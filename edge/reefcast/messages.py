@@ -95,7 +95,7 @@ class WireExtreme(Struct):
     expected_at: Time
 
 
-class VariableForecast(Struct, omit_defaults=True):
+class VariableForecast(Struct):
     """`lower` and `upper` are the 90 % band. `naive_share` is above 0 while the naive forecast has done better.
 
     `weather_share` is how far the weather is followed, which is as far as it has proved to help.

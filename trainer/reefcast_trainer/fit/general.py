@@ -95,7 +95,7 @@ def _weather_start(fitted: FittedModel, sites: list[Site]) -> WeatherStart:
         if site.weather_file:
             weather = read_weather(site.weather_file, ReadOptions(), lambda _: None)
             windows = windows_of(site.record, site.position).scorable()
-            learnt.append(taught(fitted, windows, weather, knowing_nothing, seed).moments)
+            learnt.append(taught(fitted.predict, windows, weather, knowing_nothing, seed).moments)
     return start_across_sites(learnt)
 
 

@@ -15,11 +15,10 @@ from reefcast.forecast.bundle import Manifest, VariableStats
 from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
-from reefcast.forecast.prediction import WeatherStart
 from reefcast_trainer.fit.blend import fit_blend, refitted
 from reefcast_trainer.fit.paper import fit_paper
 from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
-from reefcast_trainer.fit.weather import taught
+from reefcast_trainer.fit.weather import start_at_site, taught
 from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
 from reefcast_trainer.models.network import load_network
 from reefcast_trainer.models.recipe import Recipe
@@ -81,8 +80,8 @@ def train_site(
     fitted.weather_start = Model(GENERAL).weather_start
     verdicts = [_verdict(errors, fitted, len(train) / 24, len(validation) / 24)]
     if weather and fitted.weather_start:
-        part = taught(fitted, everything, weather, fitted.weather_start, seed)
-        fitted.weather_start = WeatherStart(fitted.weather_start.moments + part.moments, part.evidence)
+        part = taught(fitted.predict, everything, weather, fitted.weather_start, seed)
+        fitted.weather_start = start_at_site(fitted.weather_start, part)
         verdicts.append(_weather_verdict(part.error_ratios()))
     fitted = refitted(fitted, recipe, load_network(GENERAL), everything, seed)
     chosen: dict[str, Any] = msgspec.to_builtins(recipe)

@@ -1,6 +1,6 @@
 """Fitting the weather's part, by running the buoy's own learner through a record."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.signal import lfilter
@@ -9,14 +9,14 @@ from reefcast.core.arrays import Array
 from reefcast.core.series import HourlySeries, Window
 from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.core.weather import weather_around
-from reefcast.forecast.prediction import WeatherStart
+from reefcast.forecast.prediction import Prediction, WeatherStart
 from reefcast.forecast.weather_part import EVIDENCE_SHAPE, LESSON_HOURS, MOMENTS_SHAPE, WeatherPart
 from reefcast.forecast.weather_terms import TERM_COUNT
-from reefcast_trainer.models.fitted import FittedModel
 from reefcast_trainer.progress import track
 from reefcast_trainer.windows import Windows
 
 _MAX_LESSONS = 3 * 365 * 24 // LESSON_HOURS  # by then the learner has all but forgotten the first
+_RECORD_WEIGHT = 0.3  # of a past day beside one on the buoy, whose season is the present; chosen on training sites
 # The prior across sites, chosen by leaving out one place at a time. Sizes are variances.
 _NOISE_IN_A_DAY = 0.09
 _FIRST_SPREAD_OF_SITES = 0.005
@@ -55,7 +55,9 @@ def with_forecast_errors(weather: HourlySeries, seed: int) -> HourlySeries:
     return HourlySeries(weather.hours, np.column_stack(columns))
 
 
-def taught(fitted: FittedModel, windows: Windows, weather: HourlySeries, start: WeatherStart, seed: int) -> WeatherPart:
+def taught(
+    predict: Callable[[Windows], Prediction], windows: Windows, weather: HourlySeries, start: WeatherStart, seed: int
+) -> WeatherPart:
     """Each day's shift is made before that day is learnt, so the evidence for it is a fair test."""
     weather = with_forecast_errors(weather, seed)
     issued = windows.issued()
@@ -63,10 +65,14 @@ def taught(fitted: FittedModel, windows: Windows, weather: HourlySeries, start: 
     part = WeatherPart()
     part.evidence[...] = start.evidence
     for batch in track(lessons.batches(), "Weather"):
-        prediction = fitted.predict(batch)
+        prediction = predict(batch)
         for index, (hour, past) in enumerate(zip(batch.issued().tolist(), batch.past())):
             part.applied(Window(hour, past), weather_around(weather, hour), prediction.one(index), start)
     return part
+
+
+def start_at_site(general: WeatherStart, learnt: WeatherPart) -> WeatherStart:
+    return WeatherStart(general.moments + _RECORD_WEIGHT * learnt.moments, learnt.evidence)
 
 
 def start_across_sites(learnt: Sequence[Array]) -> WeatherStart:
