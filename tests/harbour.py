@@ -143,7 +143,7 @@ class Harbour:
 
     def pass_hour(self):
         """Returns once its reading is ashore."""
-        self.set_clock(self.now_s + 3600)
+        self.set_clock((self.now_s // 3600 + 1) * 3600 + 1)
         eventually(lambda: self.now_s in self.reading_times_s())
 
     def reading_times_s(self):

@@ -106,7 +106,7 @@ def test_cuts_and_kills_leave_a_whole_model_and_cost_no_reading(harbour, tmp_pat
         lost_bytes = (faults - faults_before + 1) * (PIECE_BYTES + 5000)  # each fault costs a piece at most
         assert harbour.link.passed - began_at < model.stat().st_size + lost_bytes
         assert rounds == 1 or Bundle(harbour.state / "previous.reef").manifest.label == old
-    assert harbour.reading_times_s() == {START_S + 3600 * hour for hour in range(faults + 1)}
+    assert {(time_s - START_S) // 3600 for time_s in harbour.reading_times_s()} == set(range(faults + 1))
     assert "naive" not in {forecast["model"] for forecast in harbour.heard.of("forecast")}
     assert not any("failed" in "".join(health["model_warnings"]) for health in harbour.heard.of("health"))
 

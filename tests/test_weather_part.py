@@ -9,7 +9,7 @@ from support import START, reefcast
 
 from reefcast.core.series import HourlySeries, Window
 from reefcast.core.variables import DO_MGL, FORECAST_VARIABLES, TEMPERATURE, TIDE
-from reefcast.core.weather import WEATHER_VARIABLES, weather_around
+from reefcast.core.weather import WEATHER_VARIABLES
 from reefcast.errors import UserError
 from reefcast.forecast.bundle import Bundle
 from reefcast.forecast.installed import GENERAL
@@ -22,7 +22,7 @@ from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.files.readings import ReadOptions
 from reefcast_trainer.files.weather import read_weather
 from reefcast_trainer.files.zones import parse_zone
-from reefcast_trainer.fit.weather import taught, with_forecast_errors
+from reefcast_trainer.fit.weather import SITE_ERROR_SHARE, start_at_site, taught, with_forecast_errors
 from reefcast_trainer.metrics import rmse
 from reefcast_trainer.synthetic import synthetic_site
 from reefcast_trainer.windows import windows_of
@@ -37,10 +37,14 @@ def model():
     return Model(GENERAL)
 
 
+def error_of(forecaster, windows):
+    """(variable,)."""
+    values = np.concatenate([prediction.value for _, prediction in Replay().forecasts(forecaster, windows)])
+    return rmse(values - windows.future(), (0, 1))
+
+
 def errors_with(model, sky):
-    weather = None if sky is None else HourlySeries(HOURS, sky)
-    batches = Replay().forecasts(Forecaster.of(model, weather), WINDOWS)
-    return rmse(np.concatenate([prediction.value for _, prediction in batches]) - WINDOWS.future(), (0, 1))
+    return error_of(Forecaster.of(model, None if sky is None else HourlySeries(HOURS, sky)), WINDOWS)
 
 
 def test_the_general_model_gains_from_true_weather_and_loses_nothing_to_another_places(model):
@@ -49,17 +53,19 @@ def test_the_general_model_gains_from_true_weather_and_loses_nothing_to_another_
     assert (errors_with(model, water_and_weather(HOURS, seed=4)[1]) / without).max() < 1.02
 
 
-def test_observed_weather_is_not_trusted_more_than_a_forecast_deserves(model):
+def test_training_on_observed_weather_does_not_mislead_on_forecasts(model):
     forecaster = Forecaster.of(model)
-    weather = HourlySeries(HOURS, SKY)
-    trained = taught(forecaster.predict, WINDOWS, weather, model.weather_start, seed=0)
-    trusting = WeatherPart()
-    lessons = WINDOWS[48::4]
-    prediction = forecaster.predict(lessons)
-    for index, (hour, past) in enumerate(zip(lessons.issued(), lessons.past())):
-        trusting.applied(Window(hour, past), weather_around(weather, hour), prediction.one(index), model.weather_start)
-    assert trusting.error_ratios()[TEMPERATURE] + 0.05 < trained.error_ratios()[TEMPERATURE] < 1
-    assert np.std(with_forecast_errors(weather, 0).values[:, 0] - SKY[:, 0]) == pytest.approx(2.3, rel=0.2)
+    observed = HourlySeries(HOURS, SKY)
+    forecast = with_forecast_errors(observed, seed=5)
+    assert np.std(forecast.values[:, 0] - SKY[:, 0]) == pytest.approx(2.3, rel=0.2)
+    earlier, later = WINDOWS[:1000], WINDOWS[1024:]
+
+    def error_after(weather):
+        start = start_at_site(model.weather_start, taught(forecaster.predict, earlier, weather, model.weather_start))
+        return error_of(forecaster._replace(weather=forecast, weather_start=start), later).prod()
+
+    doubting = error_after(with_forecast_errors(observed, 0, SITE_ERROR_SHARE))
+    assert doubting < error_after(observed) and doubting < error_of(forecaster, later).prod()
 
 
 @given(seed=st.integers(0, 1000), lost_share=st.floats(0, 0.4), lost=st.sets(st.integers(0, 6)))

@@ -16,7 +16,7 @@ from reefcast.core.variables import OXYGEN
 from reefcast.quality.layout import Layout
 from reefcast.quality.recent import RecentReadings
 
-KEEPING_SHARE = 1 / 3  # of a rule's `probability`: a warning stands down to this, so that it does not flap
+KEEPING_SHARE = 0.4  # of a rule's `probability`: a warning stands down to this, so that it does not flap
 _MAX_GAP_S = 3 * HOUR_S  # after a longer one, nothing is known to have held
 
 

@@ -42,9 +42,12 @@ class Prediction(NamedTuple):
         return Band(np.maximum(self.value - self.below, FLOORS), self.value + self.above)
 
     def stretched(self, stretch: Array) -> "Prediction":
-        """One window's, with its uncertainty multiplied by `stretch` (lead, variable)."""
+        """One window's, with its uncertainty multiplied by `stretch` (lead, variable).
+
+        The extremes go half as far, since a curve's misses are partly of timing, which does not move them.
+        """
         likely = self.extremes[:, LIKELY, None]
-        extremes = np.maximum(likely + (self.extremes - likely) * stretch.mean(axis=0), FLOORS)
+        extremes = np.maximum(likely + (self.extremes - likely) * np.sqrt(stretch.mean(axis=0)), FLOORS)
         return Prediction(self.value, self.below * stretch, self.above * stretch, extremes)
 
     def moved_to(self, value: Array) -> "Prediction":

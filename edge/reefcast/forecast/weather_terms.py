@@ -12,7 +12,7 @@ import numpy as np
 
 from reefcast.core.arrays import Array
 from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
-from reefcast.core.variables import VARIABLE_COUNT
+from reefcast.core.variables import TIDE, VARIABLE_COUNT
 
 _DAY_HOURS = 24
 _MIN_KNOWN_HOURS = 18  # of the last day, or of the next
@@ -25,10 +25,14 @@ _KERNELS = _FUTURE_KERNELS + len(_MEMORIES_H)
 _FORCINGS = 8
 _AIR = 0  # among the forcings
 _LARGEST_WATER_TERM = 4
-_RAMP = np.arange(1, HORIZON_HOURS + 1, dtype=np.float32) / HORIZON_HOURS
+_RAMP = np.arange(1, HORIZON_HOURS + 1, dtype=np.float32)[:, None] / HORIZON_HOURS
 
-# Each forcing through each kernel; the air's warmth over the water; a drift; the variable itself through each kernel.
-TERM_COUNT = _FORCINGS * _KERNELS + 2 + _KERNELS
+# Some responses grow with the tide, as low water warms sooner, or with the variable's own swing, as sun feeds the
+# day's peak of oxygen. They are the air's, the wind's three and the sun's, through the slow kernel of the mean.
+_SWAYED = ([0, 1, 2, 3, 5], 3)
+_LEAST_TIDE_SWING = 0.2
+# Each forcing through each kernel; the swayed ones twice; the air's warmth; a drift; the variable through each kernel.
+TERM_COUNT = _FORCINGS * _KERNELS + 2 * len(_SWAYED[0]) + 2 + _KERNELS
 COURSES_SHAPE = (_FORCINGS + VARIABLE_COUNT, HISTORY_HOURS + HORIZON_HOURS)
 
 
@@ -78,15 +82,28 @@ def terms_of(courses: Array) -> Terms:
     responses = (known @ _kernels()).reshape(len(courses), HORIZON_HOURS, _KERNELS)
     has_past, has_future = ~np.isnan(courses[:_FORCINGS, [0, -1]]).T
     by_forcing = np.where(np.arange(_KERNELS) < _FUTURE_KERNELS, has_future[:, None], has_past[:, None])
-    usable = np.concatenate([by_forcing.ravel(), [has_past[_AIR]], np.ones(1 + _KERNELS, bool)])
+    weather = responses[:_FORCINGS] * by_forcing[:, None]  # (forcing, lead, kernel)
+    swings = known[_FORCINGS:, HISTORY_HOURS:] - known[_FORCINGS:, HISTORY_HOURS:].mean(axis=1, keepdims=True)
+    tide = swings[TIDE] / (swings[TIDE].std() + _LEAST_TIDE_SWING)
+    swayed = weather.swapaxes(0, 1)[:, *_SWAYED]  # (lead, forcing)
+    groups = [
+        (weather.swapaxes(0, 1).reshape(HORIZON_HOURS, -1), by_forcing.ravel()),
+        (swayed * tide[:, None], by_forcing[_SWAYED]),
+        (swayed * _limited(swings)[..., None] / 2, by_forcing[_SWAYED]),
+        (_RAMP * known[_AIR, :HISTORY_HOURS].mean(), has_past[_AIR, None]),
+        (_RAMP, np.ones(1, bool)),
+        (_limited(responses[_FORCINGS:]), np.ones(_KERNELS, bool)),
+    ]
     values = np.empty((VARIABLE_COUNT, HORIZON_HOURS, TERM_COUNT), np.float32)
-    values[..., : by_forcing.size] = (
-        (responses[:_FORCINGS] * by_forcing[:, None]).swapaxes(0, 1).reshape(HORIZON_HOURS, -1)
-    )
-    values[..., by_forcing.size] = known[_AIR, :HISTORY_HOURS].mean() * _RAMP
-    values[..., by_forcing.size + 1] = _RAMP
-    values[..., -_KERNELS:] = responses[_FORCINGS:].clip(-_LARGEST_WATER_TERM, _LARGEST_WATER_TERM)
-    return Terms(values, usable)
+    start = 0
+    for group, usable in groups:
+        values[..., start : start + len(usable)] = group
+        start += len(usable)
+    return Terms(values, np.concatenate([usable for _, usable in groups]))
+
+
+def _limited(water: Array) -> Array:
+    return water.clip(-_LARGEST_WATER_TERM, _LARGEST_WATER_TERM)
 
 
 @cache

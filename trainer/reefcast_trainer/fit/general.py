@@ -30,7 +30,7 @@ from reefcast_trainer.fit.blend import NetworkAlone
 from reefcast_trainer.fit.optimize import train_network
 from reefcast_trainer.fit.training import describe_variables
 from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
-from reefcast_trainer.fit.weather import start_across_sites, taught
+from reefcast_trainer.fit.weather import start_across_sites, taught, with_forecast_errors
 from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
 from reefcast_trainer.models.network import Network
 from reefcast_trainer.models.recipe import NetworkSettings
@@ -93,9 +93,11 @@ def _weather_start(fitted: FittedModel, sites: list[Site]) -> WeatherStart:
     learnt = []
     for seed, site in enumerate(sites):
         if site.weather_file:
-            weather = read_weather(site.weather_file, ReadOptions(), lambda _: None)
+            observed = read_weather(site.weather_file, ReadOptions(), lambda _: None)
             windows = windows_of(site.record, site.position).scorable()
-            learnt.append(taught(fitted.predict, windows, weather, knowing_nothing, seed).moments)
+            learnt.append(
+                taught(fitted.predict, windows, with_forecast_errors(observed, seed), knowing_nothing).moments
+            )
     return start_across_sites(learnt)
 
 

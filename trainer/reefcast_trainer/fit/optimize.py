@@ -4,9 +4,11 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reefcast.core.variables import by_variable
 from reefcast.forecast.prediction import COVERAGE, LEVELS
 from reefcast_trainer.fit.batches import Batch, batches
 from reefcast_trainer.models.network import Network
@@ -18,6 +20,8 @@ from reefcast_trainer.windows import Windows
 _HUBER_SPREADS = 2.5  # a larger error counts linearly
 _BAND_WEIGHT = 0.04  # of the interval score, beside the error
 _EXTREMES_WEIGHT = 1.0  # of the quantile loss
+# (side, 1, variable): growers are warned by the low of oxygen, so it counts for more.
+_EXTREME_EMPHASIS = torch.tensor(np.array([[by_variable(1, do_mgl=4)], [by_variable(1)]]))
 _MIN_HOURS_FOR_EXTREMES = 20  # of the day ahead
 _WARM_UP_PARTS = 30  # the learning rate rises over the first of this many parts of the steps, and then falls
 _ADAMW_DECAY_DIVISOR = 3
@@ -44,7 +48,7 @@ def _loss(network: Network, batch: Batch) -> Tensor:
 def _quantile_loss(extremes: Tensor, batch: Batch, known: Tensor) -> Tensor:
     whole = (known.sum(dim=1, keepdim=True) >= _MIN_HOURS_FOR_EXTREMES)[:, None]
     lows = (batch.target[:, None] * _MIRROR).nan_to_num(torch.inf).amin(dim=2, keepdim=True)
-    error = (torch.where(whole, lows, 0) - extremes * _MIRROR) * (batch.weight[:, None] * whole)
+    error = (torch.where(whole, lows, 0) - extremes * _MIRROR) * (batch.weight[:, None] * whole * _EXTREME_EMPHASIS)
     return torch.maximum(_LEVELS * error, (_LEVELS - 1) * error).mean()
 
 

@@ -18,7 +18,7 @@ from reefcast.forecast.model import Model
 from reefcast_trainer.fit.blend import fit_blend, refitted
 from reefcast_trainer.fit.paper import fit_paper
 from reefcast_trainer.fit.uncertainty import edges_and_scenarios, scaled_errors
-from reefcast_trainer.fit.weather import start_at_site, taught
+from reefcast_trainer.fit.weather import SITE_ERROR_SHARE, start_at_site, taught, with_forecast_errors
 from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
 from reefcast_trainer.models.network import load_network
 from reefcast_trainer.models.recipe import Recipe
@@ -80,7 +80,8 @@ def train_site(
     fitted.weather_start = Model(GENERAL).weather_start
     verdicts = [_verdict(errors, fitted, len(train) / 24, len(validation) / 24)]
     if weather and fitted.weather_start:
-        part = taught(fitted.predict, everything, weather, fitted.weather_start, seed)
+        doubted = with_forecast_errors(weather, seed, SITE_ERROR_SHARE)
+        part = taught(fitted.predict, everything, doubted, fitted.weather_start)
         fitted.weather_start = start_at_site(fitted.weather_start, part)
         verdicts.append(_weather_verdict(part.error_ratios()))
     fitted = refitted(fitted, recipe, load_network(GENERAL), everything, seed)
@@ -148,4 +149,4 @@ def _weather_verdict(error_ratios: Array) -> str:
     ]
     if not gains:
         return "The weather did not help in the last months of this record. On the buoy, it is used once it does."
-    return f"In the last months, weather as good as a day-ahead forecast cut the error of {', '.join(gains)}."
+    return f"In the last months, this weather, with errors added, cut the error of {', '.join(gains)}."

@@ -17,6 +17,9 @@ from reefcast_trainer.windows import Windows
 
 _MAX_LESSONS = 3 * 365 * 24 // LESSON_HOURS  # by then the learner has all but forgotten the first
 _RECORD_WEIGHT = 0.3  # of a past day beside one on the buoy, whose season is the present; chosen on training sites
+# Nothing in a file tells observed weather from a forecast, so a site's gets errors either way. With this share of a
+# forecast's, training sites did best on forecasts, whichever they were trained on.
+SITE_ERROR_SHARE = 0.6
 # The prior across sites, chosen by leaving out one place at a time. Sizes are variances.
 _NOISE_IN_A_DAY = 0.09
 _FIRST_SPREAD_OF_SITES = 0.005
@@ -26,17 +29,15 @@ _DIAGONAL_SHARE = 0.5  # a score of sites cannot settle every covariance
 _IDENTITY = np.eye(TERM_COUNT)
 
 
-def with_forecast_errors(weather: HourlySeries, seed: int) -> HourlySeries:
-    """Synthetic errors, about as large and as lasting as those of NOAA's GEFS a day ahead.
-
-    Nothing in a file tells observed weather from a forecast. On training sites, trusting the first costs 2 % in error,
-    and doubting the second 0.2 %.
-    """
+def with_forecast_errors(weather: HourlySeries, seed: int, share: float = 1) -> HourlySeries:
+    """Synthetic errors, as lasting as those of NOAA's GEFS a day ahead, and this `share` of their size."""
     rng = np.random.default_rng([seed, 1])
 
     def error(size: float, memory_h: float) -> Array:
         memory = np.exp(-1 / memory_h)
-        return np.asarray(size * lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=len(weather.hours))))
+        return np.asarray(
+            share * size * lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=len(weather.hours)))
+        )
 
     air, speed, direction, pressure, sunlight, rain, humidity = weather.values.T
     has_direction = ~np.isnan(direction)
@@ -49,17 +50,16 @@ def with_forecast_errors(weather: HourlySeries, seed: int) -> HourlySeries:
         np.where(has_direction, np.angle(wind, deg=True) % 360, np.nan),
         pressure + error(1, 24),
         sunlight * (1 + error(0.25, 6)).clip(0.1, 2),
-        rain * np.exp(error(1, 12) - 0.5),
+        rain * np.exp(error(1, 12) - share**2 / 2),
         humidity + error(10, 12),
     ]
     return HourlySeries(weather.hours, np.column_stack(columns))
 
 
 def taught(
-    predict: Callable[[Windows], Prediction], windows: Windows, weather: HourlySeries, start: WeatherStart, seed: int
+    predict: Callable[[Windows], Prediction], windows: Windows, weather: HourlySeries, start: WeatherStart
 ) -> WeatherPart:
     """Each day's shift is made before that day is learnt, so the evidence for it is a fair test."""
-    weather = with_forecast_errors(weather, seed)
     issued = windows.issued()
     lessons = windows[(issued % LESSON_HOURS == 0) & np.isin(issued, weather.hours)][-_MAX_LESSONS:]
     part = WeatherPart()

@@ -20,7 +20,7 @@ _LOG_GAIN_SD_AT_ONE_SITE = 0.15
 _MIXED_SHARE = 0.2
 _LOG_MIXED_SIZE = (-0.5, 0.7)  # mean and deviation, beside the water that it is mixed into
 _MAX_MIXED_GAPS = 0.1
-_NOISY_SHARE = 0.1
+_NOISY_SHARE = 0.2
 _LOG_NOISE_SIZE = (-1.5, 0.7)
 _NOISE_DEGREES_OF_FREEDOM = 4  # few, so that there are spikes
 _ROUGHNESS_HOURS = 240
@@ -40,7 +40,7 @@ _LOG10_VELOCITY_GAIN = (-3.5, -1)  # m/s for each metre that the tide rises in a
 _MAX_VELOCITY_NOISE_M = 0.15
 
 # Each variable's chance of being hit, and the share of windows with that chance.
-_LOST_SENSORS = {0: 0.75, 0.15: 0.19, 0.6: 0.06}
+_LOST_SENSORS = {0: 0.68, 0.15: 0.15, 0.7: 0.17}
 _GAPS = {0: 0.88, 0.3: 0.06, 1: 0.06}
 _MAX_GAP_HOURS = 19
 _JUST_SWITCHED_ON_SHARE = 0.2
