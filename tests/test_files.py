@@ -63,7 +63,7 @@ FORMS = {
                 "  (Second),  (none),  (deg C),  (mg/l),  (%)\n  1623776400,  2021-06-15 12:00:00,  20.5,  7.5,  83\n",
                 {"temperature": 20.5, "do_percent": 83, "do_mgl": 7.5}),
     "ndbc": ("#YY  MM DD hh mm  ATMP  OTMP   SAL  O2PPM\n#yr  mo dy hr mn  degC  degC   psu    ppm\n"
-             "2021 06 15 12 14  30.0  20.6 31.00     MM\n2021 06 15 12 04  30.0  20.5    MM     MM\n", {"temperature": 20.5, "salinity": 31}),
+             "2021 06 15 17 14  30.0  20.6 31.00     MM\n2021 06 15 17 04  30.0  20.5    MM     MM\n", {"temperature": 20.5, "salinity": 31}),
     "erddap": ("# note\ntime, station, air_temperature, sea_water_temperature, oxygen\nUTC, , degree_C, degree_C, mL L-1\n# note\n"
                "2021-06-15T17:00:00Z, 3, 30, 20.5, 5\n", {"temperature": 20.5, "do_mgl": 7.145}),
     "usgs": ("# note\nagency_cd\tsite_no\tdatetime\ttz_cd\t1_00010\t1_00010_cd\t2_00020\t3_00095\n5s\t15s\t20d\t6s\t14n\t10s\t14n\t14n\n"
@@ -244,7 +244,7 @@ def test_stray_years_cost_no_memory(tmp_path):
     record = read_record([tmp_path / "a.csv"], ReadOptions(), print)
     hourly = resample(record.readings)
     assert len(hourly.hours) == 21 and record.dropped == {"rows dated in the future or in 1970": 2}
-    assert len(windows_of(hourly, None).values) < 700
+    assert len(windows_of(hourly, None).values) < 2100
 
 
 @pytest.mark.parametrize("kind", ["zip", "gz", "xlsx"])

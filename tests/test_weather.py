@@ -159,10 +159,15 @@ def test_a_buoy_that_sleeps_has_the_weather_by_its_next_wake(rig, heard):
     assert forecasts_in(heard, 2)[-1]["weather"] == "forecast"
 
 
-@pytest.mark.parametrize(("unit", "gain", "source"), [("kPa", 0.1, "mast"), ("dbar", 0.1, "none"), ("", 0.001, "none")])
-def test_a_mast_supplies_the_past_and_a_waters_pressure_does_not(rig, heard, tmp_path, unit, gain, source):
+@pytest.mark.parametrize(
+    ("unit", "gain", "variable", "source"),
+    [("kPa", 0.1, None, "mast"), ("kPa", 0.1, "none", "none"), ("dbar", 0.1, None, "none"), ("", 0.001, None, "none")],
+)
+def test_a_mast_supplies_the_past_and_a_waters_pressure_does_not(rig, heard, tmp_path, unit, gain, variable, source):
     sonde = rig.config.instrument[0]
-    sonde = msgspec.structs.replace(sonde, columns=[*sonde.columns, Channel(name="pressure", unit=unit)])
+    sonde = msgspec.structs.replace(
+        sonde, columns=[*sonde.columns, Channel(name="pressure", unit=unit, variable=variable)]
+    )
     rig.set(instrument=[sonde])
     (virtual,) = rig.sonde.instruments
     water = virtual.read_values

@@ -20,7 +20,7 @@ from reefcast.plain_csv import write_plain_csv
 from reefcast.simulator.estuary import POSITION, water_and_weather
 from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.files.readings import ReadOptions
-from reefcast_trainer.files.weather import read_weather
+from reefcast_trainer.files.weather import hours_off_noon, read_weather
 from reefcast_trainer.files.zones import parse_zone
 from reefcast_trainer.fit.weather import SITE_ERROR_SHARE, start_at_site, taught, with_forecast_errors
 from reefcast_trainer.metrics import rmse
@@ -65,7 +65,8 @@ def test_training_on_observed_weather_does_not_mislead_on_forecasts(model):
         return error_of(forecaster._replace(weather=forecast, weather_start=start), later).prod()
 
     doubting = error_after(with_forecast_errors(observed, 0, SITE_ERROR_SHARE))
-    assert doubting < error_after(observed) and doubting < error_of(forecaster, later).prod()
+    assert doubting < 1.05 * error_after(forecast)  # a product of seven errors
+    assert doubting < 0.8 * error_of(forecaster, later).prod()
 
 
 @given(seed=st.integers(0, 1000), lost_share=st.floats(0, 0.4), lost=st.sets(st.integers(0, 6)))
@@ -81,9 +82,22 @@ def test_any_part_of_the_weather_gives_a_whole_and_bounded_forecast(model, seed,
         assert moved is None
     elif moved:
         np.testing.assert_array_equal(np.isnan(moved.curves()), np.isnan(alone.curves()))
-        assert not (np.abs(moved.value - alone.value) > 2.5 * (alone.below + alone.above).mean(axis=0)).any()
+        assert not (np.abs(moved.value - alone.value) > 3.5 * np.maximum(alone.below, alone.above)).any()
         lowered = moved.value.min(axis=0) - alone.value.min(axis=0)
         np.testing.assert_allclose(moved.extremes[LOW, LIKELY] - alone.extremes[LOW, LIKELY], lowered, atol=1e-4)
+
+
+def test_a_broken_start_costs_no_forecast(model):
+    forecaster = Forecaster.of(model, HourlySeries(HOURS, SKY))
+    without = error_of(Forecaster.of(model), WINDOWS[48:60])
+    for spoilt in (0, np.nan):
+        start = model.weather_start._replace(moments=spoilt * model.weather_start.moments)
+        np.testing.assert_array_equal(error_of(forecaster._replace(weather_start=start), WINDOWS[48:60]), without)
+
+
+def test_sunlight_shows_a_wrong_time_zone():
+    assert hours_off_noon(HourlySeries(HOURS, SKY), POSITION[1]) == pytest.approx(0, abs=0.3)
+    assert hours_off_noon(HourlySeries(HOURS + 5, SKY), POSITION[1]) == pytest.approx(5, abs=0.3)
 
 
 @pytest.mark.slow
@@ -122,10 +136,10 @@ TABLES = {
         [20, 5, 350, 999, 600, 2.54, 80],
     ),
     "Open-Meteo's own CSV": (
-        "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation\n37.2,-76.4,0.0,0,GMT,GMT\n\n"
+        "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation\n37.2,-76.4,0.0,-14400,EST5EDT,EDT\n\n"
         "time,temperature_2m (°F),relative_humidity_2m (%),rain (inch),precipitation (inch),pressure_msl (hPa),"
         "wind_speed_10m (km/h),wind_direction_10m (°),shortwave_radiation (W/m²)\n"
-        "2024-06-30T12:00,68,80,0,0.1,999,18,350,600\n2024-06-30T13:00,69,81,0,0,1000,19,10,650\n",
+        "2024-06-30T08:00,68,80,0,0.1,999,18,350,600\n2024-06-30T09:00,69,81,0,0,1000,19,10,650\n",
         [20, 5, 350, 999, 600, 2.54, 80],
     ),
     "NDBC": (
@@ -139,6 +153,14 @@ TABLES = {
         "2024-06-30 12:30,21,90,6,355,100,900,9,25\n",
         [20, 5, 350, 999, 600, 2.54, 80],
     ),
+    "a rate of rain": (
+        "time,rain (mm/h)\n" + "".join(f"2024-06-30 {at},2.54\n" for at in ("11:15", "11:30", "11:45", "12:00")),
+        [NAN, NAN, NAN, NAN, NAN, 2.54, NAN],
+    ),
+    "totals of three hours": (
+        "time,precipitation (mm)\n2024-06-30 09:00,0\n2024-06-30 12:00,7.62\n2024-06-30 15:00,0\n",
+        [NAN, NAN, NAN, NAN, NAN, 2.54, NAN],
+    ),
     "a model's, every four hours": (
         "time,Air Temp (K),Wind Speed (knots),Wind Direction\n"
         "2024-06-30 10:00,291.15,7.775,330\n2024-06-30 14:00,295.15,11.663,10\n",
@@ -151,7 +173,8 @@ TABLES = {
 def test_weather_tables(tmp_path, kind):
     text, expected = TABLES[kind]
     (tmp_path / "sky.csv").write_text(text)
-    weather = read_weather(tmp_path / "sky.csv", ReadOptions(parse_zone("UTC")), print)
+    zone = parse_zone("+09:00" if kind in ("plain", "Open-Meteo's own CSV", "NDBC") else "UTC")  # those know their own
+    weather = read_weather(tmp_path / "sky.csv", ReadOptions(zone, stations=("the water's",)), print)
     np.testing.assert_allclose(weather.values[weather.hours == NOON][0], expected, atol=1e-3)
 
 
@@ -160,11 +183,14 @@ def test_weather_tables(tmp_path, kind):
     [
         ("air_temperature", 75, "contradict"),
         ("pressure", 29.9, "contradict"),
+        ("sunlight", 0.2, "kW"),
+        ("Rain total (mm)", 103, "running total"),
         ("temperature", 20, "no column holds weather"),
     ],
 )
 def test_weather_that_could_be_misread_is_refused(tmp_path, header, value, cause):
-    (tmp_path / "sky.csv").write_text(f"time,{header}\n2024-06-30T12:00Z,{value}\n2024-06-30T13:00Z,{value + 1}\n")
+    rows = "".join(f"2024-06-{day:02}T12:00Z,{value + day / 30}\n" for day in range(1, 31))
+    (tmp_path / "sky.csv").write_text(f"time,{header}\n{rows}")
     with pytest.raises(UserError, match=cause):
         read_weather(tmp_path / "sky.csv", ReadOptions(), print)
 

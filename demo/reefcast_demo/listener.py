@@ -19,12 +19,10 @@ def _summary(forecast: Forecast) -> str:
     shown = [name for name in ("do_mgl", "temperature", "salinity") if name in forecast.variables] or [
         *forecast.variables
     ][:3]
-    spans = [
-        f"{name} {min(v.value):.1f} to {max(v.value):.1f} {v.unit}"
-        for name in shown
-        for v in [forecast.variables[name]]
-    ]
-    return f"{forecast.issued_at:%Y-%m-%d %H:%M}Z forecast by {forecast.model}, next 24 h: {', '.join(spans)}"
+    variables = ((name, forecast.variables[name]) for name in shown)
+    spans = [f"{name} {v.low.value:.1f} to {v.high.value:.1f} {v.unit}" for name, v in variables if v.low and v.high]
+    weather = " with weather" if forecast.weather == "forecast" else ""
+    return f"{forecast.issued_at:%Y-%m-%d %H:%M}Z forecast by {forecast.model}{weather}, next 24 h: {', '.join(spans)}"
 
 
 @contextmanager

@@ -13,7 +13,7 @@ def check_destination(path: Path, *inputs: Path) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise UserError(f"cannot write {path}: name a file in a folder that exists")
     if path.resolve() in [source.resolve() for source in inputs]:
-        raise UserError(f"{path} is also an input; give --out another name")
+        raise UserError(f"{path} is also an input; give the output another name")
 
 
 @contextmanager

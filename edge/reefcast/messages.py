@@ -87,12 +87,16 @@ Day = Annotated[list[float], Meta(min_length=HORIZON_HOURS, max_length=HORIZON_H
 
 
 class WireExtreme(Struct):
-    """The lowest or highest hourly value of the next 24. Nine in ten lie between `lower` and `upper`."""
+    """The lowest or highest hourly value of the next 24. Nine in ten lie between `lower` and `upper`.
+
+    Four in five come within `give_or_take_h` of `expected_at`.
+    """
 
     value: float
     lower: float
     upper: float
     expected_at: Time
+    give_or_take_h: int
 
 
 class VariableForecast(Struct):
@@ -285,15 +289,19 @@ class Weather(Message, kw_only=True):
         }
         return cls(buoy=buoy, time_trusted=True, fetched_at=moment(fetched_s), credit=credit, values=values)
 
+    @property
+    def first_hour(self) -> int:
+        return int(self.fetched_at.timestamp() // HOUR_S)
+
     def series(self) -> HourlySeries:
         table = np.full((WEATHER_HOURS, len(WEATHER)), np.nan)
         for slot, name in enumerate(WEATHER):
             column = self.values.get(name, [])
             table[: len(column), slot] = column
-        return HourlySeries(int(self.fetched_at.timestamp() // HOUR_S) + np.arange(WEATHER_HOURS), table)
+        return HourlySeries(self.first_hour + np.arange(WEATHER_HOURS), table)
 
 
-def decode_weather(payload: bytes, buoy: str) -> Weather:
+def decode_weather(payload: bytes, buoy: str, now_s: float) -> Weather:
     """Raises `ValueError` unless it is sound weather for that buoy."""
     if len(payload) > MAX_WEATHER_BYTES:
         raise ValueError(f"it is over {MAX_WEATHER_BYTES} bytes")
@@ -303,6 +311,8 @@ def decode_weather(payload: bytes, buoy: str) -> Weather:
         raise ValueError("it is nested too deeply") from None
     if message.buoy != buoy:
         raise ValueError("it is for another buoy")
+    if message.fetched_at.timestamp() > now_s + HOUR_S:
+        raise ValueError("it is dated in the future; check the shore's clock")
     return message
 
 

@@ -3,6 +3,7 @@
 The daemon drives it from its ports and its clock. `hindcast` and the trainer drive it from a record.
 """
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ from reefcast.forecast.weather_part import WeatherPart
 from reefcast.quality.layout import Layout
 from reefcast.quality.recent import RecentReadings
 from reefcast.quality.weeks import RecentWeeks
+
+log = logging.getLogger(__name__)
 
 
 class PipelineState(Struct):
@@ -102,14 +105,16 @@ class Pipeline:
 
     def _issue(self, window: Window, result: ModelResult, naive: Array, weather: Array | None) -> IssuedForecast:
         calibrator = self.calibrators.of(result.model)
-        prediction = result.prediction
-        weather_shares = None
+        with_weather = None
         if weather is not None and result.weather_start:
             calibrator.weather = calibrator.weather or WeatherPart()
-            if with_weather := calibrator.weather.applied(window, weather, prediction, result.weather_start):
-                prediction = with_weather
-                weather_shares = calibrator.weather.shares()
-        prediction, naive_shares = calibrator.issue(window.hour, prediction, naive)
+            try:
+                with_weather = calibrator.weather.applied(window, weather, result.prediction, result.weather_start)
+            except Exception:  # the forecast and its warnings never depend on the weather
+                log.exception("the weather's part failed, and starts afresh")
+                calibrator.weather = None
+        weather_shares = calibrator.weather.shares() if with_weather and calibrator.weather else None
+        prediction, naive_shares = calibrator.issue(window.hour, with_weather or result.prediction, naive)
         outlook = Outlook(prediction, result.error_scenarios, naive_shares)
         risks = {rule.name: risk for rule in self._rules if (risk := rule.risk(window, outlook))}
         return IssuedForecast(outlook, risks, weather_shares)

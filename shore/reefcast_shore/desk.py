@@ -101,13 +101,13 @@ class Desk:
         if not payload or buoy in self.fleet.retired:
             return
         try:
-            message = decode_weather(payload, buoy)
+            message = decode_weather(payload, buoy, self.now_s())
         except ValueError:
             self.fleet.ignored += 1
             return
         if buoy not in self.weather and len(self.weather) >= MAX_BUOYS:
             return
-        self.weather[buoy] = message
+        self.weather[buoy] = max(message, self.weather.get(buoy, message), key=lambda each: each.fetched_at)
         with suppress(ArchiveError):  # the next reading finds that out, and tells it
             self._archive.keep_weather(buoy, message.series())
 

@@ -90,8 +90,10 @@ def raised(context: Context, alerts: Sequence[Alert], confirmed: bool = False) -
 def _worst_foreseen(risk: Risk) -> str:
     """To the same decimals as the page."""
     variable = VARIABLES.get(risk.variable, Variable(name=risk.variable, label="", unit=""))
-    text = f"worst about {risk.worst:.{variable.decimals}f} {variable.unit}"
-    return text if risk.worst_case is None else f"{text}, and possibly {risk.worst_case:.{variable.decimals}f}"
+    text = f"likely to reach {risk.worst:.{variable.decimals}f} {variable.unit}"
+    if risk.worst_case is None:
+        return text
+    return f"{text}, with a 1 in 20 chance of {risk.worst_case:.{variable.decimals}f} or worse"
 
 
 def foreseen(context: Context, alerts: Sequence[Alert]) -> Notice:

@@ -60,6 +60,8 @@ class WatchConfig(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.heartbeat_url:
             _check_host("heartbeat_url", self.heartbeat_url)
+        if self.weather and not self.positions:
+            raise ValueError("[weather] needs [positions], with a line such as buoy1 = [37.22, -76.39] for each buoy")
         if odd := [name for name in self.positions if not BUOY_NAME.fullmatch(name)]:
             raise ValueError(f"{odd[0]!r} in [positions] is not a buoy's name; use the `buoy` of its configuration")
 

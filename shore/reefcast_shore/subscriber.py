@@ -31,12 +31,15 @@ _HUNG_S = 120
 
 
 class Subscriber(threading.Thread):
-    def __init__(self, settings: Mqtt, desk: Desk, stopping: threading.Event, persistent: bool) -> None:
+    def __init__(
+        self, settings: Mqtt, desk: Desk, stopping: threading.Event, persistent: bool, wants_weather: bool
+    ) -> None:
         super().__init__(daemon=True)
         self._settings = settings
         self.desk = desk
         self._stopping = stopping
         self._persistent = persistent
+        self._wants_weather = wants_weather
         self.error: str | None = "not connected to the broker yet"
         self._fetches: Counter[str] = Counter()
         self._has_queue = False
@@ -90,8 +93,10 @@ class Subscriber(threading.Thread):
             hang_up(client)
 
     def _subscribe(self, client: paho.Client) -> None:
-        filters = [(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in (*_KINDS, "weather"))]
+        filters = [(topic("+", "status"), 0), *((topic("+", kind), 1) for kind in _KINDS)]
         _, own_mid = client.subscribe(filters)
+        if self._wants_weather:  # apart, since no alarm depends on it
+            client.subscribe(topic("+", "weather"), 1)
 
         def check(_client: paho.Client, _data: object, mid: int, reasons: list[ReasonCode], _more: object) -> None:
             if mid == own_mid:

@@ -29,7 +29,7 @@ def watching(
     with exclusive_lock(Path(config.state)), closing(Archive(Path(config.state))) as archive:
         stopping = threading.Event()
         desk = Desk(archive, now_s, config.retired)
-        subscriber = Subscriber(config.mqtt, desk, stopping, persistent)
+        subscriber = Subscriber(config.mqtt, desk, stopping, persistent, wants_weather=bool(config.positions))
         sender = WebhookSender(config.webhook, desk.outbox, stopping)
 
         def can_wake_someone() -> bool:

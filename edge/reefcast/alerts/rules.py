@@ -77,9 +77,11 @@ class Rule(Settings, frozen=True, kw_only=True):
         # whether that lasts, or comes together with another condition.
         probability = min(outlook.chance_of_passing(c.side, slot, c.threshold) for c, slot in zip(self.when, slots))
         first_leads = self._first_leads(window, outlook.futures, slots) if probability else []
+        lead = sorted(first_leads)[(len(first_leads) - 1) // 2] if first_leads else extreme.lead
         if self.hours > 1 or len(self.when) > 1:
             probability = min(probability, len(first_leads) / len(outlook.futures))
-        lead = sorted(first_leads)[(len(first_leads) - 1) // 2] if first_leads else extreme.lead
+        else:
+            lead = min(lead, extreme.lead)  # a threshold is passed on the way to the extreme
         expected_at = hour_moment(window.hour + lead) if probability else None
         return Risk(round(probability, 2), expected_at, first.variable, extreme.likely, extreme.worst_case)
 

@@ -12,6 +12,7 @@ from reefcast.commands.service_user import USER, barred_by_unit, become_service_
 from reefcast.config import Config
 from reefcast.core.flags import words_of
 from reefcast.core.reading import Reading, Stamp, Value, new_id
+from reefcast.core.weather import WEATHER
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.host import describe_system
 from reefcast.daemon.timeline import follow, resume
@@ -21,6 +22,7 @@ from reefcast.errors import UserError
 from reefcast.lock import daemon_running
 from reefcast.messages import topic
 from reefcast.quality.assess import assess
+from reefcast.quality.layout import Layout
 from reefcast.quality.recent import RecentReadings
 from reefcast.sensors.bus import Bus
 from reefcast.sensors.calibration import measurements_in
@@ -57,6 +59,17 @@ def _listed(values: dict[str, Value]) -> str:
     return ", ".join(f"{name} {each.value:g} {each.unit}".strip() for name, each in values.items() if not each.derived)
 
 
+def _as_weather(layout: Layout, name: str, value: Value) -> str:
+    variable = WEATHER[name]
+    if name not in layout.mast():
+        return f"not used as weather, which needs no `variable`, and a `unit` such as {variable.unit}"
+    gain, offset = layout.mast()[name]
+    low, high = variable.possible
+    if value.value is not None and not low <= value.value * gain + offset <= high:
+        return f"not used as weather, which lies within {low:g} to {high:g} {variable.unit}; check its `unit`"
+    return "used as weather"
+
+
 def probe_instrument(config: Config, instrument: InstrumentSettings, recent: RecentReadings, now: Stamp) -> list[str]:
     print(f"\n{instrument.name} ({instrument.driver} on {instrument.port}); warming up and sampling can take minutes")
     with closing(Bus()) as bus:
@@ -71,6 +84,8 @@ def probe_instrument(config: Config, instrument: InstrumentSettings, recent: Rec
     for name, value in values.items():
         origin = "derived " if value.derived else ""
         print(f"  {name:<21}{'-' if value.value is None else value.value} {value.unit}  {origin}{_reasons(value)}")
+        if name in WEATHER:
+            print(f"  {'':<21}{_as_weather(layout, name, value)}")
         if not _is_plausible(value):
             fault = _reasons(value) or ("missing" if value.value is None else "not plausible")
             problems.append(f"{name} is {fault}; check the sensor, and its `source` and `unit` in `channels`")

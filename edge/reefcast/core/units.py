@@ -48,7 +48,7 @@ TO_PH: Spellings = {"ph su 1 units phunits stdunits nbs": SAME}
 TO_MS_PER_CM: Spellings = {"mscm": SAME, "uscm": Conversion(0.001), "sm": Conversion(10.0)}
 TO_VOLTS: Spellings = {"v volt volts": SAME, "mv": Conversion(0.001)}
 TO_WIND_SPEED: Spellings = {
-    "ms mps": SAME,
+    "ms mps meterssecond metressecond meterspersecond": SAME,
     "kmh kph kmhr": Conversion(1 / 3.6),
     "kn kt kts knot knots": Conversion(1852 / 3600),
     "mph": Conversion(0.44704),
@@ -63,7 +63,7 @@ TO_HPA: Spellings = {
     "mmhg": Conversion(1.33322),
 }
 TO_SUNLIGHT: Spellings = {"wm2": SAME, "kwm2": Conversion(1000.0)}
-TO_MM_OF_RAIN: Spellings = {"mm mmh mmhr": SAME, "in inch inches": Conversion(25.4)}
+TO_MM_OF_RAIN: Spellings = {"mm mmh mmhr": SAME, "in inch inches inh inhr": Conversion(25.4)}
 TO_HUMIDITY: Spellings = {"% percent pct %rh": SAME}
 
 

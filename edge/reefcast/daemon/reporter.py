@@ -210,7 +210,7 @@ def _variables(issued: IssuedForecast, hour: int) -> dict[str, VariableForecast]
 
 def _extreme(extreme: Extreme, hour: int) -> WireExtreme:
     lower, upper = sorted([extreme.worst_case, extreme.best_case])
-    return WireExtreme(extreme.likely, lower, upper, hour_moment(hour + extreme.lead))
+    return WireExtreme(extreme.likely, lower, upper, hour_moment(hour + extreme.lead), extreme.give_or_take_h)
 
 
 def _history(values: Array, flags: Array) -> dict[str, History]:

@@ -1,7 +1,6 @@
 """The weather that the buoy has at hand: forecasts from the shore, and the past from its own mast."""
 
 import logging
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -20,7 +19,6 @@ from reefcast.core.weather import (
     overlaid,
     weather_around,
 )
-from reefcast.errors import UserError
 from reefcast.messages import MAX_WEATHER_BYTES, Weather, decode_weather
 from reefcast.quality.layout import Layout
 from reefcast.quality.recent import RecentReadings
@@ -48,12 +46,13 @@ class WeatherAtHand:
     def __init__(self, store: Store, buoy: str, layout: Layout) -> None:
         self.error: str | None = None  # why the last message was not taken
         self._buoy = buoy
-        self._layout = layout
+        self._mast = layout.mast()
         self._forecast = NO_WEATHER  # past hours keep what was last forecast for them
         self._fetched_hour: int | None = None
         self._unread: bytes | None = None
         self._read: bytes | None = None
-        if stored := store.state(_KEY, _Stored):
+        stored = store.state(_KEY, _Stored)
+        if stored and len(stored.values) == len(WEATHER) * len(stored.hours):  # not so once the table has grown
             values = np.frombuffer(stored.values).reshape(-1, len(WEATHER))
             self._forecast = HourlySeries(np.frombuffer(stored.hours, np.int64), values)
             self._fetched_hour = stored.fetched_hour
@@ -76,7 +75,7 @@ class WeatherAtHand:
     def around(self, hour: int, now: Stamp, recent: RecentReadings) -> AtHand:
         """For the window that ends at `hour`. Without a true time, nothing shows which hours a forecast is for."""
         if now.trusted:
-            self._read_message(hour)
+            self._read_message(now.utc_s)
         mast = self._from_mast(hour, recent)
         age_h = None if self._fetched_hour is None else hour - self._fetched_hour
         if now.trusted and age_h is not None and -_CLOCK_SLACK_H <= age_h <= _MAX_AGE_H:
@@ -85,22 +84,20 @@ class WeatherAtHand:
             return AtHand("mast", mast)
         return AtHand("none" if age_h is None and not self.has_news() else "stale")
 
-    def _read_message(self, hour: int) -> None:
+    def _read_message(self, now_s: float) -> None:
         payload = self._unread
         if payload is None or payload == self._read:
             return
         self._read = payload
         try:
-            self._take(decode_weather(payload, self._buoy), hour)
+            self._take(decode_weather(payload, self._buoy, now_s), int(now_s // HOUR_S))
             self.error = None
         except ValueError as error:
             self.error = f"the last weather message was not taken: {error}"
             log.warning("%s", self.error)
 
     def _take(self, message: Weather, hour: int) -> None:
-        fetched_hour = int(message.fetched_at.timestamp() // HOUR_S)
-        if fetched_hour > hour + _CLOCK_SLACK_H:
-            raise ValueError("it is dated in the future; check the shore's clock")
+        fetched_hour = message.first_hour
         if self._fetched_hour is not None and fetched_hour < self._fetched_hour <= hour + _CLOCK_SLACK_H:
             return  # overtaken
         merged = overlaid(self._forecast, message.series())
@@ -108,14 +105,12 @@ class WeatherAtHand:
         self._fetched_hour = fetched_hour
 
     def _from_mast(self, hour: int, recent: RecentReadings) -> Array:
-        """A channel in a unit that is not the weather's, such as a `pressure` in dbar, is something else."""
         values = np.full((HISTORY_HOURS + HORIZON_HOURS, len(WEATHER)), np.nan)
-        if self._layout.measured.keys() & WEATHER.keys():
+        if self._mast:
             measured = recent.hourly(hour, WEATHER_VARIABLES)
-            for slot, (name, variable) in enumerate(WEATHER.items()):
-                with suppress(UserError, KeyError):
-                    gain, offset = variable.conversion_from(self._layout.unit(name))
-                    values[:HISTORY_HOURS, slot] = measured[:, slot] * gain + offset
+            for name, (gain, offset) in self._mast.items():
+                slot = WEATHER_VARIABLES.index(name)
+                values[:HISTORY_HOURS, slot] = measured[:, slot] * gain + offset
         return only_possible(values)
 
 

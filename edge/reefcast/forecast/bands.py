@@ -75,7 +75,7 @@ class BandCalibrator:
     def parts(self) -> dict[str, Array]:
         """The whole state as views, in pieces so that an hour rewrites few of them."""
         slots = {f"issued{slot}": forecast for slot, forecast in enumerate(self._issued)}
-        skill = {"scores": self.skill.scores, "disagreements": self.skill.disagreements}
+        skill = {"scores": self.skill.scores, "comparisons": self.skill.comparisons}
         weather = {f"weather:{name}": part for name, part in self.weather.parts().items()} if self.weather else {}
         return {"stretch": self._log_stretch, "hours": self._issued_hours} | skill | slots | weather
 

@@ -16,7 +16,7 @@ _LEADS = np.arange(1, HORIZON_HOURS + 1)
 _SOURCE_HOURS = HISTORY_HOURS - 1 + np.array([0 * _LEADS, _LEADS - _SOLAR_DAY_HOURS, _LEADS - _TIDAL_DAY_HOURS])
 _LAG_HOURS = (HORIZON_HOURS // 2, _SOLAR_DAY_HOURS, _TIDAL_DAY_HOURS)  # of each kind, on average
 _MAX_MISSING_YESTERDAY = 6  # hours; with more, there is no yesterday to repeat
-_HALF_BAND_IN_RMSES = 2  # a little over a normal 90 % band, since errors have long tails
+HALF_BAND_IN_RMSES = 2  # a little over a normal 90 % band, since errors have long tails
 _MIN_HALF_BAND = np.array([forecasting.naive_half_band for forecasting in FORECASTING.values()])
 
 # With no validation errors to draw on, a scenario is a steady offset, spread logistically over the band.
@@ -40,6 +40,6 @@ def naive_prediction(window: Array) -> Prediction:
     best_kinds = np.nan_to_num(errors).argmin(axis=0)
     variables = np.arange(VARIABLE_COUNT)
     value = filled[_SOURCE_HOURS][best_kinds, :, variables].T
-    half_band = np.maximum(_HALF_BAND_IN_RMSES * errors[best_kinds, variables], _MIN_HALF_BAND)
+    half_band = np.maximum(HALF_BAND_IN_RMSES * errors[best_kinds, variables], _MIN_HALF_BAND)
     half_bands = np.broadcast_to(half_band, value.shape)
     return Prediction(value, half_bands, half_bands)

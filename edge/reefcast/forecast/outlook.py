@@ -11,6 +11,7 @@ from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
 from reefcast.forecast.prediction import BEST_CASE, HIGH, LEVELS, LIKELY, LOW, WORST_CASE, Prediction
 
 _DIRECT_SHARE = 0.8  # of the model's own extremes, beside those of the futures; chosen on sites held out of training
+_TIMELY_SHARE = 0.8
 _SIGNS = {LOW: 1, HIGH: -1}
 
 
@@ -21,6 +22,7 @@ class Extreme(NamedTuple):
     worst_case: float
     best_case: float
     lead: int  # hours ahead
+    give_or_take_h: int  # four times in five, it comes this near to that hour
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,14 @@ class Outlook:
 
     @cached_property
     def extremes(self) -> Array:
-        """Quantiles (side, level, variable). The model's own count for less as the prediction leans away from it."""
+        """Quantiles (side, level, variable)."""
         by_lead = np.ascontiguousarray(self.futures.swapaxes(0, 1))
         lows = np.sort(by_lead.min(axis=0), axis=0)
         highs = np.sort(by_lead.max(axis=0), axis=0)[::-1]
         ranks = np.rint(LEVELS * (len(lows) - 1)).astype(int)
         of_futures = np.array([lows[ranks], highs[ranks]])
         direct = np.where(np.isnan(self.prediction.extremes), of_futures, self.prediction.extremes)
-        extremes: Array = of_futures + _DIRECT_SHARE * (1 - self.naive_shares) * (direct - of_futures)
+        extremes: Array = of_futures + _DIRECT_SHARE * (direct - of_futures)
         # The curve that is drawn beside them never passes the likely low or high.
         worse_half = slice(LIKELY + 1)
         extremes[LOW, worse_half] = np.minimum(extremes[LOW, worse_half], self.prediction.value.min(axis=0))
@@ -54,8 +56,12 @@ class Outlook:
         decimals = VARIABLES[FORECAST_VARIABLES[slot]].decimals + 1
         quantiles = self.extremes[side, [LIKELY, WORST_CASE, BEST_CASE], slot].tolist()
         likely, worst_case, best_case = (round(quantile, decimals) for quantile in quantiles)
-        lead = 1 + int((_SIGNS[side] * self.prediction.value[:, slot]).argmin())
-        return Extreme(likely, worst_case, best_case, lead)
+        futures = _SIGNS[side] * self.futures[..., slot]
+        leads = 1 + futures.argmin(axis=1)[np.argsort(futures.min(axis=1), kind="stable")]  # the worst future first
+        worse_half = np.sort(leads[: (len(leads) + 1) // 2])  # which is when it matters, and what a warning is timed by
+        lead = int(worse_half[len(worse_half) // 2])
+        give_or_take_h = int(np.sort(np.abs(leads - lead))[int(_TIMELY_SHARE * len(leads))])
+        return Extreme(likely, worst_case, best_case, lead, give_or_take_h)
 
     def chance_of_passing(self, side: int, slot: int, threshold: float) -> float:
         """That the low is under the threshold, or the high over it."""

@@ -7,13 +7,12 @@ import numpy as np
 from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
-from reefcast.forecast.naive import NAIVE_NAMES
+from reefcast.forecast.naive import HALF_BAND_IN_RMSES, NAIVE_NAMES
 from reefcast.forecast.prediction import Prediction
 
 _FADING = 1 - 1 / (7 * 24)  # an hour; skill reflects about a week
 _MIN_SCORED = 12 * HORIZON_HOURS
 _EAGERNESS = 2  # times the least share of the naive forecast that would have matched its error
-_HALF_BAND_IN_RMSES = 1.645  # of a normal 90 % band
 _VARIABLES = np.arange(VARIABLE_COUNT)
 
 
@@ -28,16 +27,12 @@ class Leaning(NamedTuple):
         """`naive` is (kind, lead, variable)."""
         if not self.shares.any():
             return prediction
-        half_band = _HALF_BAND_IN_RMSES * self.rmse
-
-        def towards(ours: Array, theirs: Array) -> Array:
-            mixed: Array = ours + self.shares * (theirs - ours)
-            return mixed.astype(ours.dtype)
-
-        return prediction._replace(
-            value=towards(prediction.value, naive[self.kinds, :, _VARIABLES].T),
-            below=towards(prediction.below, half_band),
-            above=towards(prediction.above, half_band),
+        towards_naive = naive[self.kinds, :, _VARIABLES].T - prediction.value
+        half_band = np.sqrt((prediction.below**2 + prediction.above**2).mean(axis=0) / 2)
+        # The band keeps its shape, since any forecast knows the next hour best.
+        widening = (1 + self.shares * (HALF_BAND_IN_RMSES * self.rmse / half_band - 1)).astype(np.float32)
+        return prediction.moved_to((prediction.value + self.shares * towards_naive).astype(np.float32)).stretched(
+            widening[None]
         )
 
 
@@ -47,16 +42,22 @@ class Skill:
     def __init__(self) -> None:
         # (row, variable): the squared errors of the model, then those of each naive kind, then their count.
         self.scores = np.zeros((len(NAIVE_NAMES) + 2, VARIABLE_COUNT))
-        self.disagreements = np.zeros((len(NAIVE_NAMES), VARIABLE_COUNT))  # squared, of each kind with the model
+        # The guard's own, since scores that release 0.1 stored come without them, and may be another model's. Each is
+        # (kind, variable): the model's squared error less that kind's, their squared difference, and the count.
+        self.comparisons = np.zeros((3, len(NAIVE_NAMES), VARIABLE_COUNT))
 
     def add(self, errors: Array, scored: Array) -> None:
         """One hour's `errors` (lead, model and then naive kind, variable), where `scored` (lead, variable)."""
         errors = np.where(scored[:, None], errors, 0)
         self.scores *= _FADING
-        self.disagreements *= _FADING
+        self.comparisons *= _FADING
         self.scores[:-1] += (errors**2).sum(axis=0)
         self.scores[-1] += scored.sum(axis=0)
-        self.disagreements += ((errors[:, 1:] - errors[:, :1]) ** 2).sum(axis=0)
+        model, naive = errors[:, :1], errors[:, 1:]
+        excess, disagreement, count = self.comparisons
+        excess += (model**2 - naive**2).sum(axis=0)
+        disagreement += ((model - naive) ** 2).sum(axis=0)
+        count += scored.sum(axis=0)
 
     def ratios(self) -> dict[str, float]:
         """Recent RMSE over that of the best naive forecast."""
@@ -67,12 +68,11 @@ class Skill:
 
     def leaning(self) -> Leaning:
         """A mix that would have done no worse than the naive forecast, and that is never past the best mix."""
-        count = self.scores[-1]
-        kinds = self.scores[1:-1].argmin(axis=0)
-        naive = self.scores[1 + kinds, _VARIABLES]
-        disagreement = self.disagreements[kinds, _VARIABLES]
+        kinds = self.comparisons[0].argmax(axis=0)
+        excess, disagreement, count = self.comparisons[:, kinds, _VARIABLES]
         # A mix's squared error is a parabola in the naive forecast's share, level with that forecast's own at
         # `least` and at 1, and so lowest halfway between them.
-        least = (self.scores[0] - naive) / np.maximum(disagreement, np.finfo(np.float32).tiny)
+        least = excess / np.maximum(disagreement, np.finfo(np.float32).tiny)
         shares = np.minimum(_EAGERNESS * least, (1 + least) / 2).clip(0, 1)
-        return Leaning(kinds, shares * (count >= _MIN_SCORED), np.sqrt(naive / np.maximum(count, 1)))
+        naive_rmse = np.sqrt(self.scores[1 + kinds, _VARIABLES] / np.maximum(self.scores[-1], 1))
+        return Leaning(kinds, shares * (count >= _MIN_SCORED), naive_rmse)

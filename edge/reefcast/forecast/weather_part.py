@@ -19,7 +19,8 @@ _DAYS_PER_ERROR = LESSON_HOURS / 24 / HORIZON_HOURS  # sums count in days
 # Chosen on training sites. Errors are reckoned in a scale between the band's half-width now and its usual one.
 _SCALE_FOLLOWS_BAND = 0.4
 _USUAL_BAND_FADING = 1 - LESSON_HOURS / (40 * 24)
-_LARGEST_ERROR = 3  # in scales; nor is a forecast shifted further
+_LARGEST_ERROR = 3  # in scales
+_LARGEST_MOVE = 3  # in half-widths of the band at that lead
 _MOMENTS_FADING = 1 - LESSON_HOURS / (365 * 24)
 _EVIDENCE_FADING = 1 - LESSON_HOURS / (120 * 24)
 _DOUBT = 0.02  # in the units of the evidence: about a day of a useful shift
@@ -75,7 +76,10 @@ class WeatherPart:
             self._hours[slot] = window.hour
             self._courses[slot] = courses
             self._issued[slot] = np.broadcast_arrays(prediction.value, shift, scale)
-        value = make_physical((prediction.value + self.shares() * shift * scale)[None], past[None, -1:])[0]
+        move = (self.shares() * shift * scale).clip(-_LARGEST_MOVE * prediction.below, _LARGEST_MOVE * prediction.above)
+        if (np.isnan(move) & ~np.isnan(prediction.value)).any():
+            raise FloatingPointError("the weather's shift is not a number")
+        value = make_physical((prediction.value + move)[None], past[None, -1:])[0]
         sees_ahead = not np.isnan(forcings[:, -1]).all()
         narrowing = self.error_ratios() if sees_ahead else np.ones(VARIABLE_COUNT)
         return prediction.moved_to(value.astype(np.float32)).stretched(narrowing[None].astype(np.float32))

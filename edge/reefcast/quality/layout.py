@@ -1,9 +1,13 @@
 """Which variable each channel is, and which further channels can be derived."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from reefcast.core.units import Conversion
 from reefcast.core.variables import CHECKS, FORECAST_VARIABLES, VARIABLES, Formula, sources_of
+from reefcast.core.weather import WEATHER
+from reefcast.errors import UserError
 
 _AT_THE_MAIN_DEPTH = {name for variable in FORECAST_VARIABLES for name in (variable, *sources_of(variable))}
 
@@ -13,6 +17,7 @@ class ChannelLayout(NamedTuple):
     variable: str  # its own name, unless it is a further channel of a variable
     unit: str = ""  # only for a variable that is not in the table
     resembles: str | None = None  # the oxygen variable that it seems to be, without saying so
+    may_be_weather: bool = True  # unless the configuration says what else it is
 
 
 class Derivation(NamedTuple):
@@ -99,6 +104,15 @@ class Layout:
     def unit(self, channel: str) -> str:
         variable = self.variables[channel]
         return VARIABLES[variable].unit if variable in VARIABLES else self.measured[channel].unit
+
+    def mast(self) -> dict[str, Conversion]:
+        """The channels that are weather, each with its way to the weather's unit. A `pressure` in dbar is not."""
+        conversions = {}
+        for name, channel in self.measured.items():
+            if name in WEATHER and channel.may_be_weather:
+                with suppress(UserError):
+                    conversions[name] = WEATHER[name].conversion_from(channel.unit)
+        return conversions
 
     def has_checks(self, channel: str) -> bool:
         return self.variables[channel] in CHECKS

@@ -136,7 +136,8 @@ class InstrumentSettings(Settings, frozen=True, kw_only=True, tag_field="driver"
 
     def layout(self) -> list[ChannelLayout]:
         return [
-            ChannelLayout(each.name, each.measures, each.unit, self._oxygen_resembled(each)) for each in self.channels
+            ChannelLayout(each.name, each.measures, each.unit, self._oxygen_resembled(each), each.variable is None)
+            for each in self.channels
         ]
 
     def _oxygen_resembled(self, channel: Channel) -> str | None:

@@ -68,8 +68,8 @@ function alertCard({ severity, message, since, since_error_s, risk, reading, wor
   const detail =
     risk &&
     `${Math.round(100 * risk.probability)} % chance${risk.expected_at ? `, expected ${local(seconds(risk.expected_at))}` : ""}` +
-      `; worst about ${quantity(risk.variable).show(risk.worst)}` +
-      (risk.worst_case == null ? "" : `, and possibly ${quantity(risk.variable).show(risk.worst_case)}`);
+      `; likely to reach ${quantity(risk.variable).show(risk.worst)}` +
+      (risk.worst_case == null ? "" : `, with a 1 in 20 chance of ${quantity(risk.variable).show(risk.worst_case)} or worse`);
   return el(
     "div",
     { class: `card alert ${severity}` },

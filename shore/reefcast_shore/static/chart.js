@@ -36,8 +36,9 @@ function outlookOf(name, forecast, show) {
     const worsts = Object.values(forecast.risks).flatMap((risk) => (risk.variable === name ? [risk.worst] : []));
     return [`Forecast ${show(Math.min(...value, ...worsts))} to ${show(Math.max(...value, ...worsts))}`];
   }
-  const told = (each) =>
-    `${show(each.value)}, ${local(seconds(each.expected_at))} (${show(each.lower)} to ${show(each.upper)})`;
+  const when = ({ expected_at, give_or_take_h }) =>
+    `${local(seconds(expected_at))}${give_or_take_h > 1 ? `, give or take ${give_or_take_h} hours` : ""}`;
+  const told = (each) => `${show(each.value)} (${show(each.lower)} to ${show(each.upper)}), ${when(each)}`;
   return [
     `Forecast low ${told(low)}`,
     `Forecast high ${told(high)}`,

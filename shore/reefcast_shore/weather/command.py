@@ -2,12 +2,11 @@
 
 from argparse import Namespace
 from datetime import UTC, date, datetime
-from functools import reduce
 
 import numpy as np
 
 from reefcast.core.times import HOUR_S, iso
-from reefcast.core.weather import WEATHER_VARIABLES, overlaid
+from reefcast.core.weather import NO_WEATHER, WEATHER_VARIABLES, overlaid
 from reefcast.durable import check_destination
 from reefcast.errors import UserError
 from reefcast.plain_csv import write_plain_csv
@@ -28,8 +27,19 @@ def main(arguments: Namespace) -> None:
     check_destination(arguments.out, *filter(None, [arguments.config]))
     service = load_watch_config(arguments.config).weather or WeatherService()
     years = [(date(year, 1, 1), date(year, 12, 31)) for year in range(first.year, last.year + 1)]
-    parts = (open_meteo.history(service, arguments.position, max(start, first), min(end, last)) for start, end in years)
-    weather = reduce(overlaid, parts)
+    weather = NO_WEATHER
+    for start, end in years:
+        try:
+            weather = overlaid(
+                weather, open_meteo.history(service, arguments.position, max(start, first), min(end, last))
+            )
+        except UserError as error:
+            if not len(weather.hours):
+                raise
+            write_plain_csv(arguments.out, weather, WEATHER_VARIABLES)
+            raise UserError(
+                f"{error}. {arguments.out} has the years before; fetch the rest with --from {start}"
+            ) from error
     hours = weather.hours[~np.isnan(weather.values).all(axis=1)]
     if not hours.size:
         raise UserError("the service has no weather for those days yet; the last few come late")

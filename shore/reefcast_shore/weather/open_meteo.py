@@ -56,6 +56,8 @@ def forecast(service: WeatherService, position: Position, first_hour: int, last_
 
 
 def history(service: WeatherService, position: Position, first: date, last: date) -> HourlySeries:
+    if service.url and not service.history_url:
+        raise UserError("[weather] has its own `url`; give it a `history_url` too, so that nothing is sent elsewhere")
     url = service.history_url or _usual_url(service, "archive-api.open-meteo.com/v1/archive")
     return _fetch(service, url, position, {"start_date": first.isoformat(), "end_date": last.isoformat()})
 

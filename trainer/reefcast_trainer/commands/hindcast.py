@@ -126,4 +126,5 @@ def main(arguments: Namespace) -> None:
         raise UserError(f"nothing to forecast: a variable needs {MIN_HISTORY_HOURS} good hourly values within 48 hours")
     print(f"Wrote {count} forecasts by {model.manifest.label} to {arguments.out}")
     if weather:
+        print(f"{replay.count_with_weather} had enough weather to use.")
         print("If that weather was observed and not forecast, these flatter: a buoy knows tomorrow's less well.")

@@ -12,8 +12,10 @@ from reefcast.quality.hourly import resample
 from reefcast_trainer.files.columns import parse_column_options
 from reefcast_trainer.files.readings import ReadOptions
 from reefcast_trainer.files.record import CleanRecord, Record, read_record
-from reefcast_trainer.files.weather import read_weather
+from reefcast_trainer.files.weather import hours_off_noon, read_weather
 from reefcast_trainer.files.zones import parse_zone
+
+_MAX_HOURS_OFF_NOON = 2.5
 
 
 def read_options(arguments: Namespace) -> ReadOptions:
@@ -42,6 +44,8 @@ def read_weather_for(water: HourlySeries, arguments: Namespace) -> HourlySeries 
     if not covered.any():
         raise UserError(f"{arguments.weather} has none of the record's hours; get the weather of the same period")
     print(f"The weather covers {covered.mean():.0%} of the record's hours")
+    if arguments.position and abs(late_h := hours_off_noon(weather, arguments.position[1])) > _MAX_HOURS_OFF_NOON:
+        print(f"Warning: its sunlight peaks {late_h:+.0f} hours from noon at --position; check that, and its time zone")
     return weather
 
 

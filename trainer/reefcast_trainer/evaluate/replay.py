@@ -77,6 +77,7 @@ class Replay:
 
     def __init__(self, rules: Sequence[Rule] = ()) -> None:
         self.risks: list[RuleHour] = []
+        self.count_with_weather = 0
         self._pipeline = Pipeline(Layout({}), rules, HOUR_S, PipelineState(), Calibrators())
 
     def forecasts(self, forecaster: Forecaster, windows: Windows) -> Iterator[tuple[Windows, Prediction]]:
@@ -92,6 +93,7 @@ class Replay:
                 issued = self._close_hour(Window(hour, past[index]), result, naive, weather)
                 self._note_risks(hour, issued.risks if issued else {})
                 if issued:
+                    self.count_with_weather += issued.weather_shares is not None
                     for part, published in zip(prediction, issued.outlook.prediction):
                         part[index] = published
             yield batch, prediction

@@ -22,6 +22,7 @@ _MISSING_AS_99 = ("tide", "salinity", "do_mgl", "ph", "wind_speed")  # NDBC's co
 # CDMO's and NDBC's older files state no units, but are known by another of their columns.
 _IMPLIED_UNITS = {"spcond": ("f_spcond", "mS/cm"), "tide": ("wtmp", "ft")}
 _BELIEVABLE_MEDIAN = {"temperature": (-3, 40), "do_mgl": (-0.5, 25), "air_temperature": (-40, 40), "humidity": (2, 105)}
+_MAX_USUAL_RAIN_MM = 5
 _NAMEABLE = (*FORECAST_VARIABLES, *WEATHER_VARIABLES)
 
 
@@ -122,6 +123,7 @@ def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], droppe
         chosen.append(series)
     for series in chosen:
         _check_percent(series, chosen)
+        _check_weather(series)
     return chosen
 
 
@@ -193,3 +195,11 @@ def _check_percent(series: ChosenColumn, chosen: list[ChosenColumn]) -> None:
             f"the values of {series.header!r} look like mg/L, which contradicts the unit %; "
             f"give --column 'do_mgl={series.header}:mg/L' or --column 'do_percent={series.header}'"
         )
+
+
+def _check_weather(series: ChosenColumn) -> None:
+    source, header, values = series
+    if source.quantity == "rain" and np.nanmedian(values) > _MAX_USUAL_RAIN_MM and np.count_nonzero(values > 0) > 24:
+        raise UserError(f"{header!r} looks like a running total; give each row's own rain, or --column rain=none")
+    if source.quantity == "sunlight" and not source.unit and 0.1 < np.nanmax(values) < 2:
+        raise UserError(f"the values of {header!r} look like kW/m²; give --column 'sunlight={header}:kW/m2', or W/m2")

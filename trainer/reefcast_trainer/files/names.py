@@ -50,9 +50,12 @@ _WEATHER_NAMES = (
     Name("air_temperature", "air(?:temperature|temp|tc|t)|(?:temperature|temp)air|atemp|atmp|tair|temperature2m|t2m"),
     Name("wind_speed", "wind(?:speed|spd)|wspd|ws"),
     Name("wind_direction", "wind(?:from)?(?:direction|dir)(?:d1)?|wdir|wd"),
-    Name("pressure", "(?:air|barometric|atmospheric)(?:pressure|press)|baro|bp|pres|slp|pressuremsl"),
+    Name("pressure", "(?:air|barometric|atmospheric)(?:pressure|press)|baro?|bp|pres|slp|pressuremsl"),
     Name("pressure", "(?:surface|station|sealevel)?pressure", 1),
-    Name("sunlight", "sunlight|(?:solar|shortwave|global)(?:radiation|rad|irradiance)|ghi|srad|slrw"),
+    Name(
+        "sunlight",
+        "sunlight|(?:solar|shortwave|global)(?:radiation|rad|irradiance)|ghi|srad1?|slrw|totsorad|surfacedownwellingshortwaveflux(?:inair)?",
+    ),
     Name("rain", "precipitation|precip|(?:tot)?prcp"),
     Name("rain", "rain|rainfall", 1),  # which may leave out showers and snow
     Name("humidity", "(?:relative|rel)?(?:humidity|hum)|rh"),

@@ -19,6 +19,7 @@ from reefcast_trainer.files.table import Cells, Table
 
 _YEAR_S = 365 * 24 * HOUR_S
 _MAY_REACH_AHEAD_S = {"water": 0, "weather": 17 * 24 * HOUR_S}  # the longest forecast
+_RATES_OF_RAIN = ("mmh", "mmhr", "inh", "inhr")
 _SPELT = {
     "c": "°C",
     "f": "°F",
@@ -89,6 +90,8 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     for source, header, values in chosen:
         variable = source.quantity
         unit = _SPELT.get(source.unit, source.unit)
+        if variable == "rain" and unit_key(unit) in _RATES_OF_RAIN:
+            series["rain", ""] = values * row_spacing_s(times_s) / HOUR_S
         if variable in FORECAST_VARIABLES or variable in WEATHER:
             own_unit = names.QUANTITIES[variable].unit
             if not unit and (header == variable or variable == "ph"):  # the plain CSV's are implied
@@ -105,6 +108,11 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
         notes.append(f"not used: {', '.join(unused)[:400]}")
     stations = None if station is None else Cells(cells[station].texts.map(station_key), cells[station].codes)
     return TableReadings(times_s, series, stations, notes)
+
+
+def row_spacing_s(times_s: Array) -> float:
+    steps_s = np.diff(np.unique(times_s[~np.isnan(times_s)]))
+    return float(np.median(steps_s)) if steps_s.size else HOUR_S
 
 
 def _believable(times_s: Array, has_values: Array, texts: Cells, dropped: Counter[str], reach_s: float) -> Array:

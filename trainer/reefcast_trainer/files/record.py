@@ -70,7 +70,8 @@ def read_record(paths: Sequence[Path], options: ReadOptions, say: Say) -> Record
             f"these are different stations: {', '.join(stations[:10])}. Give one station's files, or choose with "
             "--station NAME (repeat it if one station has several names)"
         )
-    return _join(parts, options.stations, dropped, say)
+    is_the_waters_choice = options.subject == "weather" and len(stations) < 2
+    return _join(parts, () if is_the_waters_choice else options.stations, dropped, say)
 
 
 def read_sites(paths: Sequence[Path], options: ReadOptions, say: Say) -> dict[str, Record]:
@@ -118,14 +119,13 @@ def _station_names(parts: list[TableReadings]) -> list[str]:
 
 
 def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counter[str], say: Say) -> Record:
+    named = ", ".join(_station_names(parts)) or "none"
     parts = [_of_stations(part, stations) for part in parts]
     datum = _main_datum(parts, dropped)
     times_s = np.concatenate([part.times_s for part in parts])
     order = np.argsort(times_s, kind="stable")[: np.count_nonzero(~np.isnan(times_s))]
     if not order.size:
-        raise UserError(
-            f"no usable reading is left; the stations named are: {', '.join(_station_names(parts)) or 'none'}"
-        )
+        raise UserError(f"no usable reading is left; the stations named are: {named}")
     times_s = times_s[order]
     values = {}
     for variable in (*FORECAST_VARIABLES, *WEATHER_VARIABLES):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -148,7 +149,7 @@ def utc_times(table: Table, time: TimeColumns, local: LocalTimes, given: tzinfo 
     title = " ".join(re.findall(r"(?im)^.*(?:time ?zone|times? (?:shown|are|is|in)\b|time offset).*$", table.title))
     # Windows labels a zone with its winter offset, whatever the season.
     title = re.sub(r"\((UTC|GMT)[-+]\d\d:\d\d\) [A-Z].*", "", title)
-    stated = zones.zone_named_in(_label(table, time.columns)) or zones.zone_named_in(title)
+    stated = _zone_of_format(table) or zones.zone_named_in(_label(table, time.columns)) or zones.zone_named_in(title)
     if stated and (stated[1] or not given):
         zone = stated[0]
         source = "from the file"
@@ -163,6 +164,19 @@ def utc_times(table: Table, time: TimeColumns, local: LocalTimes, given: tzinfo 
         )
     utc[unzoned] = zones.to_utc(local.seconds[unzoned], zone, always_standard=_is_cdmo(table))
     return utc, f"{'UTC' if zone == UTC else zone}, {source}"
+
+
+def _zone_of_format(table: Table) -> tuple[tzinfo, bool] | None:
+    """As `zone_named_in` gives. NDBC's times are UTC, and Open-Meteo's keep one offset, whatever the season."""
+    if table.headers[:4] == ["#YY", "MM", "DD", "hh"]:
+        return UTC, True
+    for names, cells in pairwise(
+        re.split(r"[,;\t]", line.replace('"', "")) for line in filter(None, table.title.splitlines())
+    ):
+        seconds = dict(zip(names, cells)).get("utc_offset_seconds", "")
+        if re.fullmatch(r"-?[0-5]?\d{1,4}", seconds):
+            return timezone(timedelta(seconds=int(seconds))), True
+    return None
 
 
 def _clocks(texts: list[str]) -> Array:

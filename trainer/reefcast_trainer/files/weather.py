@@ -10,7 +10,7 @@ from reefcast.core.series import HourlySeries
 from reefcast.core.times import HOUR_S
 from reefcast.core.weather import WEATHER_VARIABLES, WIND_DIRECTION
 from reefcast.quality.hourly import hourly_values, hours_near
-from reefcast_trainer.files.readings import ReadOptions
+from reefcast_trainer.files.readings import ReadOptions, row_spacing_s
 from reefcast_trainer.files.record import Say, read_record
 
 _MAX_BRIDGED_HOURS = 6  # the step of a global model's coarsest output
@@ -24,16 +24,26 @@ def read_weather(path: Path, options: ReadOptions, say: Say) -> HourlySeries:
     values = hourly_values(readings, hours, WEATHER_VARIABLES)
     for slot, name in enumerate(WEATHER_VARIABLES):
         if name in ("sunlight", "rain") and name in readings.values:
-            values[:, slot] = _over_the_hour_before(readings.times_s, readings.values[name], hours, name == "rain")
+            values[:, slot] = _mean_of_the_hour_before(readings.times_s, readings.values[name], hours)
+        if name == "rain":  # a row holds what fell since the one before
+            values[:, slot] *= HOUR_S / row_spacing_s(readings.times_s[~np.isnan(readings.column(name))])
         values[:, slot] = _bridged(hours, values[:, slot], is_bearing=slot == WIND_DIRECTION)
     return HourlySeries(hours, values).part(np.flatnonzero(~np.isnan(values).all(axis=1)))
 
 
-def _over_the_hour_before(times_s: Array, values: Array, hours: Array, summed: bool) -> Array:
+def hours_off_noon(weather: HourlySeries, longitude: float) -> float:
+    """How far the sunlight's peak is from the sun's. 0 if it has no clear peak."""
+    sunlight = np.nan_to_num(weather.values[:, WEATHER_VARIABLES.index("sunlight")])
+    hour_angle = np.radians(15 * (weather.hours - 0.5 - 12) + longitude)
+    peak = (sunlight * np.exp(1j * hour_angle)).sum()
+    return float(np.angle(peak, deg=True) / 15) if abs(peak) > sunlight.sum() / 2 else 0
+
+
+def _mean_of_the_hour_before(times_s: Array, values: Array, hours: Array) -> Array:
     known = ~np.isnan(values)
     rows = np.searchsorted(hours, np.ceil(times_s[known] / HOUR_S))
     totals, counts = (np.bincount(rows, weights, len(hours)) for weights in (values[known], None))
-    return np.where(counts > 0, totals if summed else totals / np.maximum(counts, 1), np.nan)
+    return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
 
 
 def _bridged(hours: Array, values: Array, is_bearing: bool) -> Array:
