@@ -2,8 +2,10 @@
 
 import shutil
 import signal
+import subprocess
 import time
 import zipfile
+from contextlib import closing
 
 import msgspec
 import numpy as np
@@ -11,7 +13,7 @@ import psutil
 import pytest
 from farm import START_S
 from msgspec.structs import replace
-from support import Subscriber, eventually, get, reefcast, variant
+from support import Subscriber, eventually, get, reefcast, tool, variant
 
 from reefcast.downlink import jobs
 from reefcast.downlink.configuration import in_force, replacement_of
@@ -20,6 +22,7 @@ from reefcast.downlink.protocol import PIECE_BYTES, decode_list
 from reefcast.errors import UserError
 from reefcast.forecast.bundle import THIS_PLATFORM, Bundle
 from reefcast.forecast.installed import install, installed_label, site_bundle
+from reefcast.store.store import Store
 from reefcast_demo.broker import free_port
 from reefcast_shore.settings import Webhook, load_watch_config
 from reefcast_shore.watch import watching
@@ -202,6 +205,8 @@ def test_every_visit_is_announced(harbour, phone):
         eventually(lambda: phone.titled("north: service visit ended"))
         reefcast("service", "start", "--config", harbour.config_file)
         eventually(lambda: len(phone.titled("visit started")) == 2)
+        harbour.send("service", "start", "--hours", 72)
+        eventually(lambda: len(phone.titled("visit started")) == 3)
         assert get(address, "/api/buoy/north")["buoy"]["health"]["configuration"]["source"] == "local"
 
 
@@ -263,6 +268,63 @@ def test_a_configuration_that_loses_the_broker_or_the_sonde_is_undone(harbour):
         assert sender.wait(60) and "restarted while trying it" in sender.stdout.read()
     harbour.pass_hour()
     assert harbour.health()["configuration"]["sha256"] == kept and harbour.health()["refused_commands"] == {"undone": 3}
+
+
+def test_a_configuration_is_undone_in_mid_sample_and_when_no_command_could_be_heard(harbour):
+    harbour.start()
+    settling = harbour.config_text(port=free_port(), more="settle_s = 900")
+    assert "cannot reach" in harbour.send("config", sent_file(harbour, settling), ok=False)
+    harbour.pass_hour()
+
+    acl = harbour.folder / "acl"
+    acl.write_text(acl.read_text() + "user deaf\ntopic write reefcast/north/#\n")
+    subprocess.run([tool("mosquitto_passwd"), "-b", harbour.folder / "passwd", "deaf", "s3cret"], check=True)
+    harbour.broker.process.send_signal(signal.SIGHUP)
+    deaf = harbour.config_text().replace('username = "north"', 'username = "deaf"')
+    assert "could hear no command" in harbour.send("config", sent_file(harbour, deaf), ok=False)
+
+
+def test_a_configuration_cannot_drop_readings_or_hide_behind_a_missed_sample(harbour):
+    with closing(Store(harbour.state, "north", 1 << 30).database) as database:
+        database.write(lambda disk: disk.execute("INSERT INTO state VALUES ('ballast', zeroblob(3000000))"))
+    (harbour.folder / "sonde").rename(harbour.folder / "unplugged")
+    harbour.start()
+    eventually(lambda: harbour.health()["sensors"]["do_mgl"]["error"])
+    (harbour.folder / "unplugged").rename(harbour.folder / "sonde")
+    for cause, text in {
+        "drop readings": harbour.config_text("store_mb = 1"),
+        "undone": harbour.config_text(sonde="snode"),
+    }.items():
+        assert cause in harbour.send("config", sent_file(harbour, text), ok=False)
+
+
+def test_a_broker_that_lost_its_retained_messages_still_carries_commands(harbour):
+    harbour.start()
+    harbour.broker.__exit__()
+    harbour.broker.__enter__()
+    harbour.pass_hour()
+    assert "has ended" in harbour.send("service", "end")
+
+
+def test_a_file_that_waits_under_a_wrong_key_is_sent_again_with_the_right_one(harbour, tmp_path):
+    reefcast("key", "--out", tmp_path / "other.key")
+    harbour.wake_once()
+    model = variant(tmp_path / "a.reef")
+    with harbour.sending("model", model, "--key", tmp_path / "other.key"):
+        pass
+    with harbour.sending("model", model) as sender:
+        harbour.wake_once()
+        assert sender.wait(60) == 0
+    assert installed_label(harbour.state).startswith("a@")
+
+
+def test_a_command_that_another_overtakes_is_sent_again(harbour):
+    harbour.wake_once()
+    with harbour.sending("service", "end") as sender:
+        with LedgerFile(harbour.state, lambda: None).changing() as ledger:
+            ledger.counter = round(1000 * time.time()) + 60_000
+        harbour.start()
+        assert sender.wait(60) == 0 and "overtook" in sender.stdout.read()
 
 
 @pytest.mark.parametrize(
@@ -346,3 +408,7 @@ def test_with_no_key_the_buoy_takes_no_command(harbour):
     assert "takes no commands" in harbour.send("rollback", ok=False)
     harbour.pass_hour()
     assert not harbour.health()["in_service"]
+    harbour.kill()
+    harbour.config_file.write_text(harbour.config_text().replace("fleet.key.pub", "missing.pub"))
+    harbour.start()
+    assert not harbour.health()["takes_commands"]

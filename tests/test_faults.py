@@ -264,7 +264,7 @@ def test_after_a_reboot_three_days_behind_the_page_shows_the_new_reading(farm, b
     expect(page.locator("a.card")).to_contain_text("read 15 min ago")
     page.locator("a.card").click()
     expect(page.locator(".chart h2").first).to_have_text("Oxygen1.6 mg/L")
-    expect(page.locator(".chart small").first).to_have_text("read 15 min ago · no forecast")
+    expect(page.locator(".chart").first.locator("small")).to_have_text(["read 15 min ago", "No forecast"])
 
 
 def test_status_shows_the_state_now(farm):

@@ -88,7 +88,7 @@ def test_sigterm_does_not_wait_for_a_broker_that_never_answers(rig):
         ):
             connection.recv(999)
             connection.sendall(b"\x20\x03\x00\x00\x00")  # CONNACK, and then nothing
-            assert connection.recv(999)[0] >> 4 == 3  # PUBLISH
+            assert connection.recv(999)[0] >> 4 == 8  # SUBSCRIBE
             eventually(rig.readings)
             daemon.terminate()
             assert daemon.wait(30) == 0

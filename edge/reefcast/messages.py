@@ -255,6 +255,7 @@ class Health(Message, kw_only=True):
     run: str | None = None
     installed_model: str | None = None  # `model` is the one that made the last forecast
     configuration: Configuration | None = None
+    visit: str | None = None  # an id, which each `service start` changes
     takes_commands: bool = False
     refused_commands: dict[str, int] = {}  # by cause
 

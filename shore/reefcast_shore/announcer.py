@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from reefcast.core.alert import Alert, EndedAlert, Evidence
 from reefcast.core.times import DAY_S, HOUR_S, moment
-from reefcast.messages import Observation
+from reefcast.messages import Health, Observation
 from reefcast_shore import notices
 from reefcast_shore.buoy import UNKNOWN_TIME, Buoy, Report
 from reefcast_shore.notices import Context, Notice
@@ -29,11 +29,16 @@ class Told(Struct):
     foreseen_s: dict[str, float] = field(default_factory=dict)  # by warning: the hour that it last foresaw
     silent: bool = False
     clash: bool = False
-    in_service: bool = False
+    visit: str | None = None
 
 
 def key_of(alert: Alert) -> str:
     return f"{alert.name}@{alert.since.timestamp():.0f}"
+
+
+def visit_in(health: Health) -> str | None:
+    """A buoy of release 0.1 gives its visits no id."""
+    return (health.visit or "unnamed") if health.in_service else None
 
 
 def note(told: Told, report: Report) -> None:
@@ -71,9 +76,9 @@ def news(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float
         found.append(notices.foreseen(context, warnings))
     if buoy.clash and not told.clash:
         found.append(notices.name_clash(buoy.name, now_s))
-    if buoy.health and buoy.health.in_service != told.in_service:
-        told.in_service = buoy.health.in_service
-        found.append(notices.visit(context, told.in_service))
+    if buoy.health and visit_in(buoy.health) != told.visit:
+        told.visit = visit_in(buoy.health)
+        found.append(notices.visit(context, told.visit is not None))
 
     told.clash = buoy.clash
     told.standing = standing

@@ -50,7 +50,7 @@ class StoredTold(Struct):
     foreseen_s: dict[str, float] = field(default_factory=dict)
     silent: bool = False
     clash: bool = False
-    in_service: bool = False
+    visit: str | None = None
 
 
 class StoredBuoy(Struct):

@@ -84,7 +84,7 @@ class Desk:
         if report:
             announcer.note(self._told[name], report)
         if report or isinstance(message, Health):
-            changes_visit = isinstance(message, Health) and message.in_service != self._told[name].in_service
+            changes_visit = isinstance(message, Health) and announcer.visit_in(message) != self._told[name].visit
             if changes_visit or (message.time_trusted and abs(now_s - clock_s_of(message)) < _FRESH_S):
                 self._tell_news(name)
             else:  # a newer report may be right behind it

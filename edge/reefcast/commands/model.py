@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from reefcast.config import load_config
+from reefcast.downlink.configuration import in_force
 from reefcast.errors import UserError
 from reefcast.forecast.bundle import Bundle, variable_table
 from reefcast.forecast.installed import install, installed_bundle, rollback
@@ -12,7 +12,7 @@ from reefcast.store.queries import latest_window
 def main(arguments: Namespace) -> None:
     shown = arguments.bundle if arguments.action == "show" else None
     if shown is None:
-        config = load_config(arguments.config)
+        config = in_force(arguments.config).config
         folder = config.state_folder
         if arguments.action == "rollback":
             rollback(folder)

@@ -50,7 +50,7 @@ class Buoy:
         self._weather = weather
         self._instrument_errors = instrument_errors
         self._remote_state = remote_state
-        self._in_service = False
+        self._visit: str | None = None
         state = saved_state.load_state(store)
         self._state = state
         if state.board_serial not in ("", host.board_serial()):  # a copy of another buoy's card
@@ -104,11 +104,15 @@ class Buoy:
         self._pipeline.recent = RecentReadings(self._store.recent(now, SPAN_S))
         self._pipeline.weeks = RecentWeeks(self._store.weeks(now, self._pipeline.layout.channel_names))
 
-    def set_in_service(self, in_service: bool) -> None:
-        if in_service != self._in_service:
-            log.info("service visit %s", "started" if in_service else "ended")
+    @property
+    def _in_service(self) -> bool:
+        return self._visit is not None
+
+    def set_visit(self, visit: str | None) -> None:
+        if visit != self._visit:
+            log.info("service visit %s", "started" if visit else "ended")
             now = self.now()
-            self._in_service = in_service
+            self._visit = visit
             self._state.serviced_s = now.utc_s if now.trusted else None
             self.publish_health()
 
@@ -216,7 +220,7 @@ class Buoy:
             outgoing.append(Outgoing.of(self._reporter.alert_set(now)))
         source = self._timeline.source
         health = self._reporter.health(
-            now, source, self._instrument_errors, self._publisher.error, self._in_service, self._remote_state()
+            now, source, self._instrument_errors, self._publisher.error, self._visit, self._remote_state()
         )
         rows = saved_state.state_rows(self._state, self._timeline)
         rows |= {"health": health, "beat": recast(now, StoredStamp)}  # for `reefcast status`

@@ -108,7 +108,7 @@ class Inbox(threading.Thread):
     def _refuse(self, command_id: str, error: RefusedError) -> None:
         log.warning("refused a command: %s", error)
         with self._ledger.changing() as ledger:
-            ledger.close(Answer(command_id, "refused", str(error)))
+            ledger.close(Answer(command_id, "refused", str(error), cause=error.kind))
             ledger.count_refusal(error.kind)
 
     def _take(self, command_id: str, command: Command) -> None:

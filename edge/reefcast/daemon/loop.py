@@ -113,10 +113,11 @@ class Daemon:
             self._start_forecast(now)
             measuring = bool(self._samplers.due) or self._forecasting
             has_commands = self._has_commands(time.monotonic() - began_s)
-            if not measuring and self._events.empty():
-                if self._remote and (restart := self._remote.restart_due(self._samplers.errors, self._publisher)):
+            if self._events.empty():
+                errors = self._samplers.errors
+                if self._remote and (restart := self._remote.restart_due(errors, self._publisher, measuring)):
                     return restart
-                if not has_commands and (self._once or self._next_sample_utc_s(now) > until_s):
+                if not (measuring or has_commands) and (self._once or self._next_sample_utc_s(now) > until_s):
                     return None
             if not self._forecasting:
                 self._worker.release_if_idle()
@@ -162,11 +163,11 @@ class Daemon:
             self._next_sample_s = self._next_slot_s(self._buoy.now())
 
     def _follow_service(self) -> None:
-        in_service = visits.follow_visit(self._config.state_folder, self._clock, self._config.period_s)
-        if in_service:
+        visit = visits.follow_visit(self._config.state_folder, self._clock, self._config.period_s)
+        if visit:
             self._samplers.release_ports()
             self._taken_in_service |= self._samplers.due  # even if the visit ends before they answer
-        self._buoy.set_in_service(in_service)
+        self._buoy.set_visit(visit)
 
     def _start_samples(self, now: Stamp) -> None:
         if now.monotonic_s >= self._next_sample_s:

@@ -1,8 +1,12 @@
 """The daemon's end of the downlink: it keeps the threads that take and obey commands, and speaks for them."""
 
+import logging
+import math
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -25,6 +29,9 @@ from reefcast.store.store import Outgoing
 from reefcast.uplink.link import Listener
 from reefcast.uplink.publisher import MqttPublisher
 
+log = logging.getLogger(__name__)
+_MEASURING_PATIENCE_S = 300  # after that, a trial starts in mid-sample
+
 
 class Start(NamedTuple):
     """What one life of the daemon begins with."""
@@ -44,6 +51,7 @@ class Remote:
         self.trial = start.trial
         self._setup = start.setup
         self._events = events
+        self._try_by_s = math.inf
         config = start.setup.config
         self._ledger = LedgerFile(config.state_folder, partial(self._tell, with_health=True))
         self._runner = JobRunner(start.setup, self._ledger, self._tell)
@@ -51,13 +59,35 @@ class Remote:
 
     def state(self) -> RemoteState:
         ledger = self._ledger.current
-        return RemoteState(described(self._setup, ledger.config_note), True, ledger.refusals)
+        return RemoteState(described(self._setup, ledger.config_note), self._has_key(), ledger.refusals)
+
+    def _has_key(self) -> bool:
+        """At a glance, since the library that could tell is kept out of this process."""
+        assert self._setup.config.downlink
+        with suppress(OSError), Path(self._setup.config.downlink.public_key_file).open("rb") as file:
+            return b"ssh-ed25519 " in file.read(protocol.MAX_KEY_FILE_BYTES)
+        return False
 
     def listeners(self) -> dict[str, Listener]:
-        return {protocol.command_topic(self._setup.config.buoy): self._inbox.receive}
+        """A new broker has no list of commands yet, so on trial the buoy listens for its own answers too."""
+        buoy = self._setup.config.buoy
+        listeners: dict[str, Listener] = {protocol.command_topic(buoy): self._hear_commands}
+        if self.trial:
+            listeners[protocol.standing_topic(buoy)] = self._note_hearing
+        return listeners
+
+    def _note_hearing(self, _payload: bytes, _retained: bool) -> None:
+        if trial := self.trial:
+            trial.has_heard = True
+
+    def _hear_commands(self, payload: bytes, retained: bool) -> None:
+        self._note_hearing(payload, retained)
+        self._inbox.receive(payload, retained)
 
     def start(self, buoy: Buoy) -> None:
         self._buoy = buoy
+        if not self._has_key():
+            log.warning("`public_key_file` holds no key, so no command can be taken; `reefcast probe` says more")
         with suppress(OSError), self._ledger.changing() as ledger:
             self._bring_up_to_date(ledger)
         self._tell()
@@ -67,9 +97,12 @@ class Remote:
         else:
             self._runner.start()
 
-    def restart_due(self, errors: Mapping[str, str | None], publisher: MqttPublisher) -> Start | None:
-        """To try a configuration, or to undo it. Call it between samples; `errors` are by instrument."""
+    def restart_due(self, errors: Mapping[str, str | None], publisher: MqttPublisher, measuring: bool) -> Start | None:
+        """To try a configuration, or to undo it. `errors` are by instrument."""
         if candidate := self._runner.to_try:
+            self._try_by_s = min(self._try_by_s, time.monotonic() + _MEASURING_PATIENCE_S)
+            if measuring and time.monotonic() < self._try_by_s:
+                return None
             return Start(candidate, Trial(candidate, self._setup, errors))
         if self.trial is None:
             return None

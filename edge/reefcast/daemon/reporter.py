@@ -113,7 +113,7 @@ class Reporter:
         clock: Source,
         errors: Mapping[str, str | None],
         uplink_error: str | None,
-        in_service: bool,
+        visit: str | None,
         remote: RemoteState,
     ) -> Health:
         """`errors` are by instrument."""
@@ -141,7 +141,8 @@ class Reporter:
             uplink_error=uplink_error,
             store_error=self._store.database.error,
             disk_free_mb=shutil.disk_usage(self._config.state_folder).free >> 20,
-            in_service=in_service,
+            in_service=visit is not None,
+            visit=visit,
             days_since_service=days_since_service,
             system=describe_system(),
             active=self._active(),

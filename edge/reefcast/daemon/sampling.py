@@ -76,6 +76,8 @@ class Samplers:
             log.exception("the %s driver failed", instrument.driver)
             bus.close()
             sample = Sample(instrument, {}, f"met a bug in its driver: {error!r}")
+        if bus.stop.is_set():  # the next life of the daemon needs the port
+            bus.close()
         self._events.put(lambda: self._finish(sample))
 
     def _finish(self, sample: Sample) -> None:

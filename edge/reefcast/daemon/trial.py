@@ -1,4 +1,4 @@
-"""A configuration from the shore is on trial until it has reached the broker, and each instrument that worked."""
+"""A configuration from the shore is on trial until the broker and the instruments have answered under it."""
 
 import logging
 import math
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from reefcast.downlink.configuration import Setup
 from reefcast.downlink.ledger import LedgerFile, SentConfig
-from reefcast.downlink.protocol import Answer, sha256_of
+from reefcast.downlink.protocol import Answer
 
 log = logging.getLogger(__name__)
 BROKER_PATIENCE_S = 45.0  # no alarm may be getting through meanwhile, and a needless undoing does no harm
@@ -22,11 +22,13 @@ class Trial:
         """`previous_errors` are by instrument."""
         self.candidate = candidate
         self.previous = previous
-        old = {instrument.name for instrument in previous.config.instrument}
-        new = {instrument.name for instrument in candidate.config.instrument}
-        worked = {name for name in old if not previous_errors.get(name)}
-        maybe_renamed = new - old if worked - new else set()
-        self._unproven = (worked & new) | maybe_renamed
+        self.has_heard = False  # from the broker, as the next command must be
+        old = {instrument.name: instrument for instrument in previous.config.instrument}
+        new = {instrument.name: instrument for instrument in candidate.config.instrument}
+        # A dead instrument that is left as it was must not hold up a change of something else.
+        kept = {name for name in new.keys() & old.keys() if new[name] != old[name] or not previous_errors.get(name)}
+        maybe_renamed = new.keys() - old.keys() if old.keys() - new.keys() else set()
+        self._unproven = kept | maybe_renamed
         self._failures: dict[str, list[str]] = {}
         self._began_s = math.inf
 
@@ -46,17 +48,18 @@ class Trial:
         for instrument in self._unproven:
             if len(errors := self._failures.get(instrument, [])) >= _SAMPLES:
                 return f"{instrument} {errors[-1]}"
-        if not has_delivered and time.monotonic() - self._began_s > BROKER_PATIENCE_S:
-            return uplink_error or "the broker took no message"
-        return None
+        if time.monotonic() - self._began_s <= BROKER_PATIENCE_S or (has_delivered and self.has_heard):
+            return None
+        if has_delivered:
+            return "the buoy could hear no command; let its account read its own topics"
+        return uplink_error or "the broker took no message"
 
     def has_passed(self, has_delivered: bool) -> bool:
-        return has_delivered and not self._unproven
+        return has_delivered and self.has_heard and not self._unproven
 
     def keep(self, ledger_file: LedgerFile) -> Setup:
-        local_sha256 = sha256_of(self.candidate.local_path.read_bytes())
         with ledger_file.changing() as ledger:
-            ledger.config = SentConfig(self.candidate.sha256, local_sha256)
+            ledger.config = SentConfig(self.candidate.sha256, self.candidate.local_sha256)
             ledger.config_note = None
             ledger.close(Answer(ledger.jobs[0].id, "done", f"installed configuration {self.candidate.sha256[:8]}"))
         log.info("the configuration from the shore has passed its trial")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from reefcast.core.reading import new_id
 from reefcast.daemon.clock import Clock
 from reefcast.durable import replacing
 from reefcast.errors import UserError
@@ -18,34 +19,36 @@ class Visit(msgspec.Struct):
     boot: str
     started_s: float
     ends_s: float
+    id: str = "unnamed"  # so that a start during a visit, which lengthens it, is announced too
 
 
 def _path(state_folder: Path) -> Path:
     return state_folder / "service.json"
 
 
-def follow_visit(state_folder: Path, clock: Clock, period_s: float) -> bool:
-    """Returns whether a visit is under way, and ends one whose time is up.
+def follow_visit(state_folder: Path, clock: Clock, period_s: float) -> str | None:
+    """Returns the id of any visit that is under way, and ends one whose time is up.
 
     Each reboot counts as one sampling period, as it is on a buoy that sleeps.
     """
     try:
         visit = msgspec.json.decode(_path(state_folder).read_bytes(), type=Visit)
     except (OSError, msgspec.DecodeError):
-        return False
+        return None
     rebooted = visit.boot != clock.boot
     remaining_s = visit.ends_s - (visit.started_s + period_s if rebooted else clock.monotonic_s())
     with suppress(OSError):
         if remaining_s <= 0:
             end_visit(state_folder)
         elif rebooted:
-            start_visit(state_folder, clock, remaining_s)
-    return remaining_s > 0
+            start_visit(state_folder, clock, remaining_s, visit.id)
+    return visit.id if remaining_s > 0 else None
 
 
-def start_visit(state_folder: Path, clock: Clock, seconds: float) -> None:
+def start_visit(state_folder: Path, clock: Clock, seconds: float, visit_id: str | None = None) -> None:
+    visit = Visit(clock.boot, clock.monotonic_s(), clock.monotonic_s() + seconds, visit_id or new_id()[:8])
     with replacing(_path(state_folder)) as draft:
-        draft.write_bytes(msgspec.json.encode(Visit(clock.boot, clock.monotonic_s(), clock.monotonic_s() + seconds)))
+        draft.write_bytes(msgspec.json.encode(visit))
 
 
 def check_hours(hours: float) -> None:

@@ -48,7 +48,7 @@ def check_command(command: Command, buoy: str, ledger: Ledger, challenges: Chall
     if command.installation != ledger.installation:
         raise RefusedError("redirected", "it is for another installation of this buoy, such as its last card")
     if command.counter <= ledger.counter:
-        raise RefusedError("replayed", "it, or a later command, has been taken already")
+        raise RefusedError("replayed", "it or a later command has been taken already")
     limit_bytes = MAX_CONTENT_BYTES.get(command.action, 0)
     if command.size_bytes > limit_bytes:
         raise RefusedError("oversize", f"its {command.size_bytes:,} bytes are over the limit of {limit_bytes:,}")

@@ -19,10 +19,13 @@ class Setup(NamedTuple):
     path: Path
     sha256: str
     local_path: Path
+    local_sha256: str  # as it was loaded
 
     def describe(self) -> str:
         if self.source == "local":
             return f"{self.path}, the local file"
+        if self.source == "trial":
+            return f"{self.path}, sent from the shore and on trial"
         return f"{self.path}, sent from the shore; it overrides {self.local_path} until that is edited"
 
 
@@ -34,7 +37,8 @@ def in_force(local_path: Path) -> Setup:
     """The one that was sent, unless the local file has changed since or the sent one no longer loads."""
     config = load_config(local_path)
     local_path = local_path.resolve()
-    local = Setup(config, "local", local_path, sha256_of(local_path.read_bytes()), local_path)
+    sha256 = sha256_of(local_path.read_bytes())
+    local = Setup(config, "local", local_path, sha256, local_path, sha256)
     sent = read_ledger(config.state_folder).config if config.downlink else None
     if sent is None or sent.local_sha256 != local.sha256:
         return local
@@ -49,7 +53,7 @@ def replacement_of(current: Setup, path: Path) -> Setup:
     """A file from the shore, ready for its trial. Its paths are relative to the local file."""
     config = load_config(path, current.local_path.parent)
     _check_what_must_stay(current.config, config)
-    return Setup(config, "trial", path, sha256_of(path.read_bytes()), current.local_path)
+    return Setup(config, "trial", path, sha256_of(path.read_bytes()), current.local_path, current.local_sha256)
 
 
 def _check_what_must_stay(old: Config, new: Config) -> None:

@@ -14,7 +14,7 @@ from reefcast.downlink.protocol import Answer, RefusedError, sha256_of
 from reefcast.downlink.transfer import fetch
 from reefcast.errors import UserError
 from reefcast.forecast.installed import install, installed_label, rollback, site_bundle
-from reefcast.store.queries import latest_window
+from reefcast.store.queries import bytes_used, latest_window, open_read_only
 
 log = logging.getLogger(__name__)
 _FIRST_RETRY_S = 1.0
@@ -25,6 +25,12 @@ class _StoppedError(Exception):
     pass
 
 
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, RefusedError):
+        return error.kind
+    return "invalid" if isinstance(error, UserError) else "failed"
+
+
 class JobRunner(threading.Thread):
     """It ends at a configuration that is fit to try, which it leaves in `to_try`."""
 
@@ -32,7 +38,7 @@ class JobRunner(threading.Thread):
         super().__init__(name="jobs", daemon=True)
         self.progress: Answer | None = None  # of the job in hand
         self.to_try: Setup | None = None
-        self.is_resting = False  # after the link or the disk failed
+        self.is_resting = False  # after the link failed, or the ledger could not be written
         self._setup = setup
         self._state_folder = setup.config.state_folder
         self._ledger = ledger
@@ -62,7 +68,7 @@ class JobRunner(threading.Thread):
                 retry_s = _FIRST_RETRY_S
             except _StoppedError:
                 return
-            except (BrokerError, OSError, ValueError) as error:  # the last is paho's, for a garbled packet
+            except (BrokerError, OSError) as error:
                 received_bytes = self.progress.received_bytes if self.progress else 0
                 self.progress = Answer(job.id, "receiving", f"paused: {error}", received_bytes)
                 self._on_progress()
@@ -84,9 +90,11 @@ class JobRunner(threading.Thread):
                 return
             answer = Answer(job.id, "done", self._change_model(job))
             kind = None
-        except (RefusedError, UserError) as error:
+        except (_StoppedError, BrokerError, InterruptedError):
+            raise
+        except Exception as error:  # whatever it was, the commands behind it must get their turn
             answer = Answer(job.id, "refused", str(error).replace(str(self._content_path(job)), "the file"))
-            kind = error.kind if isinstance(error, RefusedError) else "invalid"
+            kind = _cause_of(error)
         log.info("%s from the shore: %s: %s", job.command.action, answer.stage, answer.text)
         with self._ledger.changing() as ledger:
             ledger.close(answer)
@@ -140,6 +148,10 @@ class JobRunner(threading.Thread):
         if job.begun_from is not None:
             raise RefusedError("undone", "the buoy restarted while trying it, and went back to the one before")
         candidate = replacement_of(self._setup, self._fetch(job))
+        with open_read_only(self._state_folder) as database:
+            used_mb = bytes_used(database) >> 20
+        if candidate.config.store_mb <= used_mb < self._setup.config.store_mb:
+            raise UserError(f"`store_mb` would drop readings for good; keep it above the {used_mb} MB that are stored")
         self._begin(job, self._setup.sha256)
         self.to_try = candidate
         self._report(Answer(job.id, "trying", "restarting with it", job.command.size_bytes))

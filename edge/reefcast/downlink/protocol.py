@@ -16,6 +16,7 @@ PIECE_BYTES = 64_000
 MAX_CONTENT_BYTES: dict[Action, int] = {"model": 16_000_000, "config": PIECE_BYTES}
 MAX_WAITING = 8  # commands
 MAX_LIST_BYTES = 16_000
+MAX_KEY_FILE_BYTES = 1 << 16
 FRESH_S = 300  # for so long a `service start` is obeyed
 
 
@@ -56,6 +57,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     stage: Stage
     text: str = ""
     received_bytes: int = 0
+    cause: str = ""  # of a refusal, as `health` counts it
 
     @property
     def is_final(self) -> bool:

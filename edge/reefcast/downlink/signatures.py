@@ -12,11 +12,10 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from reefcast.downlink.protocol import Command, Signed
+from reefcast.downlink.protocol import MAX_KEY_FILE_BYTES, Command, Signed
 from reefcast.errors import UserError
 
 _PURPOSE = b"reefcast command 1\n"  # so that nothing else that the key may sign is a command
-_MAX_KEY_FILE_BYTES = 1 << 16
 _UNUSABLE = ValueError, TypeError, UnsupportedAlgorithm
 
 
@@ -32,7 +31,7 @@ def new_key_files() -> tuple[bytes, bytes]:
 
 def _read(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(_MAX_KEY_FILE_BYTES)
+        return file.read(MAX_KEY_FILE_BYTES)
 
 
 def load_private_key(path: Path) -> Ed25519PrivateKey:

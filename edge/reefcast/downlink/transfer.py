@@ -46,6 +46,20 @@ def fetch(command: Command, path: Path, settings: Mqtt, on_progress: Callable[[i
 
 def _piece(link: Link, command: Command, number: int) -> bytes:
     topic = command.piece_topic(number)
+    try:
+        piece = _retained(link, topic)
+    except (OSError, ValueError) as error:  # the last is paho's, for a garbled packet
+        raise BrokerError(f"the connection to the broker failed ({error})") from error
+    if piece is None:
+        raise RefusedError(
+            "failed", f"the broker did not give {topic}; check its persistence and access rules, and send it again"
+        )
+    if len(piece) != min(PIECE_BYTES, command.size_bytes - number * PIECE_BYTES):
+        raise RefusedError("corrupted", f"piece {number} has the wrong size; send it again")
+    return piece
+
+
+def _retained(link: Link, topic: str) -> bytes | None:
     arrived: list[bytes] = []
     unsubscribed: list[object] = []
     link.client.on_unsubscribe = lambda *answer: unsubscribed.append(answer)
@@ -58,10 +72,4 @@ def _piece(link: Link, command: Command, number: int) -> bytes:
         link.wait(_POLL_S)
         if time.monotonic() > deadline_s + _LINK_PATIENCE_S:
             raise BrokerError("the broker does not answer; check it and the network")
-    if not arrived:
-        raise RefusedError(
-            "failed", f"the broker did not give {topic}; check its persistence and access rules, and send it again"
-        )
-    if len(arrived[0]) != min(PIECE_BYTES, command.size_bytes - number * PIECE_BYTES):
-        raise RefusedError("corrupted", f"piece {number} has the wrong size; send it again")
-    return arrived[0]
+    return arrived[0] if arrived else None

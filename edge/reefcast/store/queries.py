@@ -113,6 +113,11 @@ def unsent(database: sqlite3.Connection) -> int:
     return int(database.execute("SELECT count(*) FROM outbox").fetchone()[0])
 
 
+def bytes_used(database: sqlite3.Connection) -> int:
+    pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+    return int(database.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0])
+
+
 def backlog(database: sqlite3.Connection) -> int:
     if format_of(database) == 1:  # read by a command before the daemon has migrated it
         return unsent(database)

@@ -26,9 +26,6 @@ _DROPPED_AT_A_TIME = 8
 _SET_STATE = (
     "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value WHERE value != excluded.value"
 )
-_BYTES_USED = (
-    "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-)
 _DROP_ORDER = {
     "superseded_forecasts": ("outbox", "NOT newest AND topic LIKE '%/forecast'"),
     "unproven_messages": ("unproven", "1"),
@@ -83,7 +80,7 @@ class Store:
         memory_fallback.executemany("INSERT INTO state VALUES (?, ?)", disk.execute("SELECT * FROM state"))
         recent = disk.execute("SELECT * FROM readings ORDER BY sequence DESC LIMIT ?", [_MEMORY_FALLBACK_READINGS])
         memory_fallback.executemany("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", recent)
-        self._memory_fallback_bytes = _MEMORY_FALLBACK_BYTES + memory_fallback.execute(_BYTES_USED).fetchone()[0]
+        self._memory_fallback_bytes = _MEMORY_FALLBACK_BYTES + queries.bytes_used(memory_fallback)
 
     def commit(
         self,
@@ -213,5 +210,5 @@ class Store:
         for loss, (table, where) in _DROP_ORDER.items():
             chosen = f"SELECT sequence FROM {table} WHERE {where} LIMIT {_DROPPED_AT_A_TIME}"
             oldest = f"DELETE FROM {table} WHERE sequence IN ({chosen})"
-            while database.execute(_BYTES_USED).fetchone()[0] > limit and (gone := database.execute(oldest).rowcount):
+            while queries.bytes_used(database) > limit and (gone := database.execute(oldest).rowcount):
                 self.drops[loss] += gone

@@ -60,6 +60,9 @@ class MqttPublisher(threading.Thread):
         self._stopping.set()
         self.wake(urgent=True)
         self.join(_STOP_PATIENCE_S)
+        if not self.is_alive():
+            self._wake_read.close()
+            self._wake_write.close()
 
     def run(self) -> None:
         self._save_state("connecting")

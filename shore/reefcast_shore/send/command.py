@@ -5,6 +5,9 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
+
 from reefcast.broker import BrokerError
 from reefcast.daemon.visits import check_hours
 from reefcast.downlink.protocol import FRESH_S, MAX_WAITING, Action, Answer, Command, Signed, sha256_of
@@ -20,6 +23,7 @@ _OFFLINE_PATIENCE_S = 30.0
 _BUSY_PATIENCE_S = 600.0  # the buoy is online, or is trying a configuration, and says nothing
 _MAX_COUNTER_LEAD_MS = 10 * 365 * 86_400_000
 _PROGRESS_STEPS = 10
+_TRIES = 3  # where another sender's command overtakes this one
 
 
 def _action_of(arguments: Namespace) -> Action:
@@ -72,12 +76,11 @@ def _fresh_challenge(line: Line) -> str:
     return line.standing.challenge
 
 
-def _already_waiting(line: Line, command: Command) -> Signed | None:
-    """The same file, sent last: sending it again follows that transfer."""
+def _already_waiting(line: Line, command: Command, key: Ed25519PrivateKey) -> Signed | None:
+    """The same file, sent last with the same key: sending it again follows that transfer."""
     last = command_in(line.listed[-1]) if line.listed else None
-    if last and command.size_bytes and (last.sha256, last.installation) == (command.sha256, command.installation):
-        return line.listed[-1]
-    return None
+    again = sign(replace(command, counter=last.counter), key) if last and command.size_bytes else None
+    return again if again in line.listed else None
 
 
 def _post(line: Line, signed: Signed, content: bytes) -> None:
@@ -127,8 +130,8 @@ def _follow(line: Line, signed: Signed) -> Answer | None:
 def _report_silence(answer: Answer | None, command: Command) -> None:
     if command.action == "service start":
         raise UserError(
-            f"{command.buoy} has not answered, so its alerts are still on. It obeys this only within "
-            f"{FRESH_S // 60} minutes; send it again once it is online"
+            f"{command.buoy} has not answered, so do not count on a visit. It starts one only if it connects within "
+            f"{FRESH_S // 60} minutes, which `watch` would announce; after that, send it again"
         )
     if answer and answer.stage == "trying" and command.action == "config":
         raise UserError(
@@ -145,8 +148,20 @@ def _send(line: Line, action: Action, arguments: Namespace) -> None:
     key = load_private_key(arguments.key)
     content = _content_of(action, arguments, line)
     _clear_finished(line, arguments.buoy)
+    for _ in range(_TRIES):
+        answer = _deliver(line, _command_for(line, action, content, arguments), content, key)
+        if answer is None or answer.cause != "replayed":
+            break
+        print("Another sender's command overtook this one.", flush=True)
+    if answer and answer.stage == "refused":
+        raise UserError(_said(answer, arguments.buoy))
+    if answer:
+        print(_said(answer, arguments.buoy))
+
+
+def _command_for(line: Line, action: Action, content: bytes, arguments: Namespace) -> Command:
     is_visit = action == "service start"
-    command = Command(
+    return Command(
         challenge=_fresh_challenge(line) if is_visit else "",
         sent_s=round(time.time()) if is_visit else 0,
         visit_hours=arguments.hours if is_visit else 0,
@@ -157,7 +172,11 @@ def _send(line: Line, action: Action, arguments: Namespace) -> None:
         sha256=sha256_of(content),
         size_bytes=len(content),
     )
-    if signed := _already_waiting(line, command):
+
+
+def _deliver(line: Line, command: Command, content: bytes, key: Ed25519PrivateKey) -> Answer | None:
+    """Returns the buoy's final answer; or None, if the command waits for it."""
+    if signed := _already_waiting(line, command, key):
         print("This file is on the broker already.", flush=True)
     else:
         signed = sign(command, key)
@@ -167,11 +186,9 @@ def _send(line: Line, action: Action, arguments: Namespace) -> None:
     answer = _follow(line, signed)
     if answer is None or not answer.is_final:
         _report_silence(answer, command)
-        return
+        return None
     line.remove([signed])
-    if answer.stage == "refused":
-        raise UserError(_said(answer, command.buoy))
-    print(_said(answer, command.buoy))
+    return answer
 
 
 def main(arguments: Namespace) -> None:

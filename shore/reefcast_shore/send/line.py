@@ -50,6 +50,9 @@ class Line:
             lambda: self._health and (self._standing or not self._health.takes_commands), _RETAINED_PATIENCE_S
         )
         self.wait_for(lambda: self._lists_heard, _LAST_RETAINED_S)
+        if self.is_online and self._standing is None and not (self._health and not self._health.takes_commands):
+            self.put_list(self.listed)  # the broker has lost what it retained, and any list makes the buoy answer
+            self.wait_for(lambda: self._standing, _RETAINED_PATIENCE_S)
 
     def close(self) -> None:
         self._link.client.disconnect()
@@ -76,8 +79,8 @@ class Line:
     def standing(self) -> Standing:
         if self._health and not self._health.takes_commands:
             raise UserError(
-                f"{self._buoy} takes no commands. It needs this release, and a `public_key_file` under [downlink] in "
-                "its own configuration"
+                f"{self._buoy} takes no commands. It needs this release, and a key in the `public_key_file` under "
+                "[downlink] in its own configuration"
             )
         if self._standing is None:
             raise UserError(
