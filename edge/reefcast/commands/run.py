@@ -1,9 +1,11 @@
 """`reefcast run`."""
 
+import gc
 import logging
 import signal
 from argparse import Namespace
 
+from reefcast.daemon import host
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.loop import Daemon
 from reefcast.daemon.remote import Start
@@ -18,6 +20,7 @@ def stop_on_signals(daemon: Daemon) -> None:
 
 
 def main(arguments: Namespace) -> None:
+    host.share_one_heap()
     start: Start | None = Start(in_force(arguments.config))
     previous = None
     while start:
@@ -27,4 +30,5 @@ def main(arguments: Namespace) -> None:
         if previous and previous.is_stopping:  # a signal came between the two
             return
         previous = daemon
+        gc.collect()  # the life before, which is one large cycle
         start = daemon.run()

@@ -44,7 +44,7 @@ def weather_around(series: HourlySeries, hour: int) -> Array:
 
 def overlaid(older: HourlySeries, newer: HourlySeries) -> HourlySeries:
     """Every hour of either. Where both have a value, the newer one counts."""
-    hours = np.union1d(older.hours, newer.hours)
+    hours = np.array(sorted({*older.hours.tolist(), *newer.hours.tolist()}), np.int64)  # `union1d` imports a megabyte
     values = np.full((len(hours), len(WEATHER)), np.nan)
     values[np.searchsorted(hours, older.hours)] = older.values
     rows = np.searchsorted(hours, newer.hours)

@@ -105,6 +105,7 @@ class Daemon:
     def _loop(self, until_s: float) -> Start | None:
         watchdog = host.Watchdog()
         began_s = time.monotonic()
+        was_busy = False
         while not self._stopping:
             self._follow_clock()
             now = self._buoy.now()
@@ -113,11 +114,15 @@ class Daemon:
             self._start_forecast(now)
             measuring = bool(self._samplers.due) or self._forecasting
             has_commands = self._has_commands(time.monotonic() - began_s)
+            is_busy = measuring or has_commands
+            if was_busy and not is_busy:
+                host.return_free_memory()
+            was_busy = is_busy
             if self._events.empty():
                 errors = self._samplers.errors
                 if self._remote and (restart := self._remote.restart_due(errors, self._publisher, measuring)):
                     return restart
-                if not (measuring or has_commands) and (self._once or self._next_sample_utc_s(now) > until_s):
+                if not is_busy and (self._once or self._next_sample_utc_s(now) > until_s):
                     return None
             if not self._forecasting:
                 self._worker.release_if_idle()
@@ -127,7 +132,7 @@ class Daemon:
             wait_s = min(wake_at_s - now.monotonic_s, schedule.until_half_hour_s(now.utc_s))
             if has_commands:
                 wait_s = min(wait_s, _COMMAND_POLL_S)
-            if event := self._clock.wait(self._events, wait_s, measuring or has_commands):
+            if event := self._clock.wait(self._events, wait_s, is_busy):
                 try:
                     event()
                 except Exception:  # measuring never stops because something else broke

@@ -1,5 +1,6 @@
 """The thread that carries out the commands that take time, in their order."""
 
+import gc
 import logging
 import threading
 import time
@@ -95,6 +96,7 @@ class JobRunner(threading.Thread):
         except Exception as error:  # whatever it was, the commands behind it must get their turn
             answer = Answer(job.id, "refused", str(error).replace(str(self._content_path(job)), "the file"))
             kind = _cause_of(error)
+        gc.collect()  # the transfer's connection, which is a cycle that holds its last pieces
         log.info("%s from the shore: %s: %s", job.command.action, answer.stage, answer.text)
         with self._ledger.changing() as ledger:
             ledger.close(answer)
