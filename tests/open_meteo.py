@@ -1,10 +1,11 @@
 """A stand-in for Open-Meteo, after its documents, with synthetic weather that it never revises."""
 
 import json
-import threading
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+
+from support import LocalService
 
 COLUMNS = {
     "temperature_2m": "°C",
@@ -19,7 +20,7 @@ PARAMETERS = {"latitude", "longitude", "hourly", "wind_speed_unit", "timeformat"
 PERIODS = {"/v1/forecast": ("start_hour", "end_hour"), "/v1/archive": ("start_date", "end_date")}
 
 
-class OpenMeteo:
+class OpenMeteo(LocalService):
     """`values` are (hour, column), with the wind in m/s. Set `reply` to a status and a body to answer with those."""
 
     def __init__(self, hours, values):
@@ -63,11 +64,3 @@ class OpenMeteo:
             gain = 3.6 if units[name] == "km/h" else 1
             hourly[name] = [gain * self.by_hour[hour][slot] if hour in self.by_hour else None for hour in hours]
         return 200, {"latitude": 37.2, "utc_offset_seconds": 0, "hourly_units": units, "hourly": hourly}
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()

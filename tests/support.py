@@ -148,7 +148,19 @@ class Posted(NamedTuple):
     at_s: float
 
 
-class Phone:
+class LocalService:
+    """Its `_server` answers in a thread while the block lasts."""
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class Phone(LocalService):
     """A webhook. `answer` gives the status for each notice; or None, for a reply that drips and never ends."""
 
     def __init__(self):
@@ -187,14 +199,6 @@ class Phone:
 
     def titled(self, words):
         return [notice for notice in self.notices if words in notice.title]
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
 
 def get(address, path, **headers):

@@ -153,6 +153,10 @@ TABLES = {
         "2024-06-30 12:30,21,90,6,355,100,900,9,25\n",
         [20, 5, 350, 999, 600, 2.54, 80],
     ),
+    "points that group thousands": (
+        "time;pressure\n2024-06-30 11:00;998\n2024-06-30 12:00;1.000\n2024-06-30 13:00;1.016,9\n",
+        [NAN, NAN, NAN, 1000, NAN, NAN, NAN],
+    ),
     "a rate of rain": (
         "time,rain (mm/h)\n" + "".join(f"2024-06-30 {at},2.54\n" for at in ("11:15", "11:30", "11:45", "12:00")),
         [NAN, NAN, NAN, NAN, NAN, 2.54, NAN],

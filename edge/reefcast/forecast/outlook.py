@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from reefcast.core.arrays import Array
+from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
 from reefcast.forecast.prediction import BEST_CASE, HIGH, LEVELS, LIKELY, LOW, WORST_CASE, Prediction
 
 _DIRECT_SHARE = 0.8  # of the model's own extremes, beside those of the futures; chosen on sites held out of training
 _TIMELY_SHARE = 0.8
+_NEARBY_HOURS = (1, 2, 3, 2, 1)  # how much each counts towards the one in the middle
 _SIGNS = {LOW: 1, HIGH: -1}
 
 
@@ -58,8 +60,9 @@ class Outlook:
         likely, worst_case, best_case = (round(quantile, decimals) for quantile in quantiles)
         futures = _SIGNS[side] * self.futures[..., slot]
         leads = 1 + futures.argmin(axis=1)[np.argsort(futures.min(axis=1), kind="stable")]  # the worst future first
-        worse_half = np.sort(leads[: (len(leads) + 1) // 2])  # which is when it matters, and what a warning is timed by
-        lead = int(worse_half[len(worse_half) // 2])
+        worse_half = leads[: (len(leads) + 1) // 2]  # which is when it matters, and what a warning is timed by
+        # The commonest hour. With two dips in the day, a median could fall on the peak between them.
+        lead = int(np.convolve(np.bincount(worse_half, minlength=1 + HORIZON_HOURS), _NEARBY_HOURS, "same").argmax())
         give_or_take_h = int(np.sort(np.abs(leads - lead))[int(_TIMELY_SHARE * len(leads))])
         return Extreme(likely, worst_case, best_case, lead, give_or_take_h)
 

@@ -69,7 +69,9 @@ function alertCard({ severity, message, since, since_error_s, risk, reading, wor
     risk &&
     `${Math.round(100 * risk.probability)} % chance${risk.expected_at ? `, expected ${local(seconds(risk.expected_at))}` : ""}` +
       `; likely to reach ${quantity(risk.variable).show(risk.worst)}` +
-      (risk.worst_case == null ? "" : `, with a 1 in 20 chance of ${quantity(risk.variable).show(risk.worst_case)} or worse`);
+      (risk.worst_case == null
+        ? ""
+        : `, with a 1 in 20 chance of ${quantity(risk.variable).show(risk.worst_case)} or worse`);
   return el(
     "div",
     { class: `card alert ${severity}` },

@@ -7,7 +7,8 @@ const WIDTH = 360,
   LEFT = 34,
   TOP = 6,
   BOTTOM = 132,
-  HOUR = 3600;
+  HOUR = 3600,
+  UNSURE_HOURS = 6;
 
 function pastOf(name, forecast, observations) {
   const history = forecast?.history[name],
@@ -36,8 +37,11 @@ function outlookOf(name, forecast, show) {
     const worsts = Object.values(forecast.risks).flatMap((risk) => (risk.variable === name ? [risk.worst] : []));
     return [`Forecast ${show(Math.min(...value, ...worsts))} to ${show(Math.max(...value, ...worsts))}`];
   }
-  const when = ({ expected_at, give_or_take_h }) =>
-    `${local(seconds(expected_at))}${give_or_take_h > 1 ? `, give or take ${give_or_take_h} hours` : ""}`;
+  const when = ({ expected_at, give_or_take_h }) => {
+    const time = local(seconds(expected_at));
+    if (give_or_take_h > UNSURE_HOURS) return `perhaps ${time}`;
+    return give_or_take_h > 1 ? `${time}, give or take ${give_or_take_h} hours` : time;
+  };
   const told = (each) => `${show(each.value)} (${show(each.lower)} to ${show(each.upper)}), ${when(each)}`;
   return [
     `Forecast low ${told(low)}`,

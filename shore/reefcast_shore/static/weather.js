@@ -48,7 +48,9 @@ export function weatherStrip({ weather, buoy: { forecast }, now_s }, x, { width,
       class: "wind",
       d: wind.map(({ t, value }, i) => `${follows(i) ? "L" : "M"}${x(t)},${y((value * gain) / most)}h0`).join(""),
     }),
-    x(now_s) > left && x(now_s) < width && el("line", { x1: x(now_s), x2: x(now_s), y1: TOP, y2: BOTTOM, class: "now" }),
+    x(now_s) > left &&
+      x(now_s) < width &&
+      el("line", { x1: x(now_s), x2: x(now_s), y1: TOP, y2: BOTTOM, class: "now" }),
   );
   return [
     svg,

@@ -44,7 +44,9 @@ class Cells(NamedTuple):
         if (grouped | ~last_mark_is_comma).all() and (texts.str.contains(r"\d\.\d") & ~last_mark_is_comma).any():
             texts = texts.mask(grouped, texts.str.replace(",", ""))
         else:
-            texts = texts.mask(last_mark_is_comma, texts.str.replace(".", "").str.replace(",", "."))
+            points_group = texts.str.fullmatch(r"-?\d{1,3}(\.\d{3})+,\d+").any()  # so 1.016 beside 1.016,9 is whole
+            is_whole = texts.str.fullmatch(r"-?\d{1,3}(\.\d{3})+") & points_group
+            texts = texts.mask(last_mark_is_comma | is_whole, texts.str.replace(".", "").str.replace(",", "."))
         numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float, na_value=np.nan)
         return np.where(np.isfinite(numbers), numbers, np.nan)[self.codes]
 
