@@ -29,6 +29,7 @@ _CHANCE_GAIN_IN_A_DAY = 0.05  # the gain over the general model that one day cou
 _MAX_MISS_SPREADS = 4  # larger misses are clipped, so that a few storms do not shape the forest
 _PRIOR_SHARE = 0.4  # of the backbone and of the forest, with no evidence
 _PRIOR_VALUES = 30 * 24 * HORIZON_HOURS  # the prior counts as much as a month of validation
+_GENERAL_HOURS = 110 * 24  # what the general weights count for beside a record; chosen on held-out sites
 _FOREST_TIDE_COLUMNS = 12  # the six strongest constituents
 
 
@@ -110,6 +111,10 @@ def _fine_tuned(recipe: Recipe, general: Network, train: Windows, seed: int) -> 
     steps = round(recipe.gru.steps * _trust(train))
     rate = recipe.gru.learning_rate * _trust(train)
     train_network(network, [train], msgspec.structs.replace(recipe.gru, steps=steps, learning_rate=rate), seed)
+    # Part of the way back to the general weights undoes more of what one season taught than of what the site did.
+    with torch.no_grad():
+        for own, shared in zip(network.parameters(), general.parameters()):
+            own.lerp_(shared, _GENERAL_HOURS / (_GENERAL_HOURS + len(train)))
     return network
 
 
