@@ -45,7 +45,7 @@ class Cells(NamedTuple):
             texts = texts.mask(grouped, texts.str.replace(",", ""))
         else:
             points_group = texts.str.fullmatch(r"-?\d{1,3}(\.\d{3})+,\d+").any()  # so 1.016 beside 1.016,9 is whole
-            is_whole = texts.str.fullmatch(r"-?\d{1,3}(\.\d{3})+") & points_group
+            is_whole = texts.str.fullmatch(r"-?\d{1,3}(\.\d{3})+") & bool(points_group)
             texts = texts.mask(last_mark_is_comma | is_whole, texts.str.replace(".", "").str.replace(",", "."))
         numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float, na_value=np.nan)
         return np.where(np.isfinite(numbers), numbers, np.nan)[self.codes]
