@@ -108,7 +108,8 @@ def main(arguments: Namespace) -> None:
     record = read_cleaned(arguments)
     weather = read_weather_for(record.hourly, arguments)
     if weather and not model.weather_start:
-        raise UserError(f"{bundle} cannot use weather; train it again with this release, or leave out --weather")
+        print(f"Warning: {bundle} cannot use weather, here or on a buoy; train it again with this release")
+        weather = None
     windows = windows_of(record.hourly, arguments.position)
     rules = rules_from(presets=[], own=[], off=[]) if arguments.alerts or arguments.risks else []
     replay = ReplayWithAlerts(record, rules) if arguments.alerts else Replay(rules)
