@@ -285,6 +285,7 @@ def test_a_configuration_is_undone_in_mid_sample_and_when_no_command_could_be_he
 
 
 def test_a_configuration_cannot_drop_readings_or_hide_behind_a_missed_sample(harbour):
+    harbour.state.mkdir()
     with closing(Store(harbour.state, "north", 1 << 30).database) as database:
         database.write(lambda disk: disk.execute("INSERT INTO state VALUES ('ballast', zeroblob(3000000))"))
     (harbour.folder / "sonde").rename(harbour.folder / "unplugged")
