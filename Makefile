@@ -23,6 +23,9 @@ lint: .venv/test.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run .ci/packages .ci/programs deploy/*.sh
+	sh .ci/programs
+	test ! -d .venv/conda || .venv/conda/bin/biome ci --error-on-warnings
 
 test: lint
 	sh .ci/packages $(TOOLS) $(ARM_TOOLS)
@@ -30,6 +33,7 @@ test: lint
 
 test-quick: .venv/test.installed
 	sh .ci/packages $(TOOLS)
+	sh .ci/programs
 	$(BIN)/pytest -n 4 --dist loadgroup -m "not slow and not arm64"
 
 soak: .venv/test.installed

@@ -22,8 +22,10 @@ from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
 from reefcast.messages import AlertSet, WireAlert
-from reefcast_shore import announcer
 from reefcast_shore.buoy import Arrival, Buoy
+from reefcast_shore.notices import announcer
+from reefcast_shore.notices.told import Told
+from reefcast_shore.style import Style
 from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.files.record import Record
 from reefcast_trainer.windows import windows_of
@@ -46,7 +48,8 @@ def risks_by_hour(record):
     return risks
 
 
-def kind_of(notice):
+def kind_of(news):
+    notice = news.words(Style())
     if notice.priority == "default":
         return "ended"
     name = notice.subjects[0].partition("/")[2]
@@ -57,7 +60,7 @@ def by_default(folder):
     record = accepted_record(folder)
     risks = risks_by_hour(record)
     ashore = Buoy("buoy", 0)
-    told = announcer.Told()
+    told = Told()
     counts = Counter()
     standing = {}
     for time, buoy in replayed(record, sample_minutes=60):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import speed_buoy
 import speed_models
+import speed_shore
 from support import REEFCAST
 from timing import Table, run, seconds
 
@@ -49,6 +50,7 @@ if __name__ == "__main__":
         files(table, stations, Path(name))
         speed_models.measure(table, stations, Path(name))
         speed_buoy.measure(table, Path(name))
+        speed_shore.measure(table, Path(name))
     page.write_text(
         re.sub(r"^\| What .*\n(\|.*\n)*", lambda _: table.markdown() + "\n", page.read_text(), count=1, flags=re.M)
     )

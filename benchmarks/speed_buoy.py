@@ -1,4 +1,4 @@
-"""The daemon, its commands and the fleet page."""
+"""The daemon and its commands."""
 
 import shutil
 import subprocess
@@ -9,8 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from playwright.sync_api import sync_playwright
-from support import REEFCAST, Mosquitto, Rig, Subscriber, config_text, eventually, process, publish_fleet, tool
+from support import REEFCAST, Mosquitto, Rig, Subscriber, config_text, eventually, process
 from timing import run, seconds
 
 from reefcast.daemon.loop import Daemon
@@ -18,8 +17,6 @@ from reefcast.forecast.installed import GENERAL
 from reefcast.simulator.clock import FastClock
 from reefcast.store.store import Store
 from reefcast.uplink.publisher import MqttPublisher
-from reefcast_shore.settings import WatchConfig
-from reefcast_shore.watch import watching
 
 IMPORTS = "import numpy, onnxruntime, paho.mqtt.client, serial"
 
@@ -52,7 +49,6 @@ def measure(table, work):
                 )
                 table.add(f"`{name}`", f"{days} days stored", "s", took, most=0.3 if name == "status" else None)
             running(table, f"{days} days stored", rig, broker, rival_mb)
-            fleet(table, days * 10 // 3, rig, broker, folder)
     table.add("`--help`", "", "s", seconds(lambda: run(*REEFCAST, "--help"), 9), most=0.3)
 
 
@@ -129,22 +125,3 @@ def together_mb(processes):
 
 def busy_s(daemon):
     return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")) / 1e9
-
-
-def fleet(table, count, rig, broker, folder):
-    with Subscriber(broker.port) as heard:
-        publish_fleet(heard, count - 1)
-    config = WatchConfig(state=str(folder / "shore"), port=0, mqtt=broker.mqtt)
-    with sync_playwright() as playwright, watching(config, rig.clock.wall_s) as (address, _):
-        page = playwright.chromium.launch(
-            executable_path=tool("chromium"), args=["--disable-background-networking"]
-        ).new_page()
-        eventually(
-            lambda: sum(bool(b["latest"]) for b in page.request.get(f"{address}api/fleet").json()["buoys"]) == count
-        )
-
-        def load():
-            page.goto(address)
-            page.wait_for_function(f"() => document.querySelectorAll('a.card').length == {count}")
-
-        table.add("Fleet page", f"{count:,} buoys", "s", seconds(load, 5), most=1)

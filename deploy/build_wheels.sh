@@ -12,7 +12,7 @@ for version in 3.11 3.13; do  # Bookworm and Trixie
         --python-version "$version" --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
         "$1"/reefcast-*.whl pip
 done
-for file in install.sh reefcast.service reefcast-watch.service 78-reefcast.rules watch.toml mosquitto; do
+for file in install.sh reefcast.service reefcast-watch.service 78-reefcast.rules watch.toml Caddyfile mosquitto; do
     cp -R "$root/deploy/$file" "$1"
 done
 echo "Copy $1 to the Pi, and there run: sudo sh install.sh"

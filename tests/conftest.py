@@ -14,7 +14,7 @@ from farm import Farm
 from harbour import Harbour, guarded_broker, write_shore
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
-from support import ROOT, START, Mosquitto, Phone, Rig, Subscriber, eventually, get, reefcast, tool, unavailable
+from support import ROOT, START, Mosquitto, Phone, Rig, Subscriber, eventually, kept, reefcast, tool, unavailable
 
 from reefcast.core.series import HourlySeries
 from reefcast.plain_csv import write_plain_csv
@@ -100,7 +100,7 @@ def retrained_bundle(made_once):
             with watching(load_watch_config(folder / "watch.toml"), lambda: rig.clock.true_s) as (address, subscriber):
                 eventually(lambda: subscriber.error is None)
                 rig.run(240)
-                eventually(lambda: get(address, "/api/buoy/demo")["buoy"]["health"]["time"] > "2026-07-19T23")
+                eventually(lambda: len(kept(address, "demo", "ph")) >= 240, step_s=0.2)
         reefcast("watch", "--config", "watch.toml", "--export", "demo", "--out", "demo.csv", cwd=folder)
         earlier = np.arange(START - 24 * 150, START)
         write_plain_csv(folder / "logger.csv", HourlySeries(earlier, estuary(earlier, seed=2)))

@@ -1,9 +1,10 @@
 """From the water to the phone: a pseudo-terminal, the real daemon, Mosquitto, the real `watch` and a webhook."""
 
 import math
+import time
 from contextlib import ExitStack, suppress
 
-from support import START, Subscriber, eventually, get
+from support import START, Subscriber, eventually, get, kept
 
 from reefcast.config import load_config
 from reefcast.core.seawater import oxygen_solubility_mgl
@@ -104,14 +105,16 @@ class Farm:
         self.clock.error_s = clock_error_s
 
     def start_watch(self, **settings):
-        webhook = Webhook(url=self.phone.url)
-        config = WatchConfig(
-            state=str(self.folder / "shore"), port=0, mqtt=self.broker.mqtt, webhook=webhook, **settings
-        )
+        settings = {"port": 0, "webhook": Webhook(url=self.phone.url)} | settings
+        config = WatchConfig(state=str(self.folder / "shore"), mqtt=self.broker.mqtt, **settings)
         self.address, self._subscriber = self._shore.enter_context(watching(config, lambda: self.clock.true_s))
         if self.broker.process.poll() is None:
             self._marker = self._shore.enter_context(Subscriber(self.broker.port, "nothing"))
             self.wait_for_shore()
+
+    def restart_watch(self, **settings):
+        self.stop_watch()
+        self.start_watch(**settings)
 
     def stop_watch(self):
         self._shore.close()
@@ -135,18 +138,33 @@ class Farm:
         if self._subscriber and self.broker.process.poll() is None:
             self.wait_for_shore()
             if self.webhook_works:
-                eventually(lambda: not self._subscriber.desk.outbox.snapshot())
+                eventually(lambda: not self._subscriber.desk.post.waiting())
 
     refused_topics = ()
 
     def pass_minutes(self, minutes):
         self.clock.advance(60 * minutes)
 
+    def let_shore_tick(self):
+        """So that what has come due by now is sent, and what has not is seen not to be."""
+        eventually(self._subscriber.has_caught_up)
+        time.sleep(0.25)
+        self.settle()
+
     def card(self):
         return next(row for row in get(self.address, "/api/fleet")["buoys"] if row["name"] == "north")
 
     def page(self):
         return get(self.address, "/api/buoy/north")
+
+    def figure(self, channel="do_mgl"):
+        return self.page()["buoy"]["figures"][channel]["text"]
+
+    def kept(self, channel="do_mgl"):
+        return kept(self.address, "north", channel)
+
+    def forecast_models(self):
+        return {row["model"] for row in get(self.address, "/api/buoy/north/forecasts.csv")}
 
     def told(self, words=""):
         """The minute and title of each notice about the water or the sensors; forecasts are left out."""

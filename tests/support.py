@@ -1,6 +1,8 @@
 """Real things for tests to use: a Mosquitto, an independent subscriber and a daemon in synthetic water."""
 
+import csv
 import http.client
+import io
 import json
 import os
 import resource
@@ -46,7 +48,9 @@ needs_shared = pytest.mark.skipif(
 
 
 def tool(name):
-    found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin:{Path(sys.executable).parent}")
+    found = shutil.which(
+        name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin:{Path(sys.executable).parent}:{ROOT}/.venv/conda/bin"
+    )
     if not found:
         unavailable(f"{name} is not installed")
     return found
@@ -202,10 +206,19 @@ class Phone(LocalService):
 
 
 def get(address, path, **headers):
+    """Its JSON, or the rows of its CSV; or else its status."""
     with closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection:
         connection.request("GET", path, headers=headers)
         response = connection.getresponse()
-        return json.load(response) if response.status == 200 else response.status
+        if response.status != 200:
+            return response.status
+        return list(csv.DictReader(io.StringIO(response.read().decode()))) if ".csv" in path else json.load(response)
+
+
+def kept(address, buoy, channel):
+    """That channel's rows among the readings that `watch` has kept."""
+    rows = get(address, f"/api/buoy/{buoy}/readings.csv")
+    return [] if isinstance(rows, int) else [row for row in rows if row["channel"] == channel]
 
 
 @contextmanager

@@ -102,6 +102,9 @@ def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_
         "etc/reefcast/reefcast.toml": settings,
         "etc/reefcast/password": (tmp_path / "password").read_text(),
         "etc/reefcast/fleet.key.pub": (tmp_path / "fleet.key.pub").read_text(),
+        "etc/reefcast/page-password": "low tide at six",
+        "etc/reefcast/watch.toml": 'state = "/var/lib/reefcast-watch"\npassword_file = "page-password"\n'
+        '[[recipient]]\nname = "a"\nurls = ["ntfy://127.0.0.1:9/a"]\n',
         "etc/systemd/system/reefcast.service.d/impatient.conf": "[Service]\nWatchdogSec=25\nRestartSec=1\n",
         # As Raspberry Pi OS Trixie and OpenOCD ship them.
         "usr/lib/systemd/journald.conf.d/40-rpi-volatile-storage.conf": "[Journal]\nStorage=volatile\n",
@@ -116,6 +119,10 @@ def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_
         trap 'echo SCRIPT-STATUS=$?' EXIT
         if [ -e /opt/reefcast ]; then
             echo "EVIDENCE $(journalctl --quiet --unit reefcast | grep -c 'Watchdog timeout')"
+            cp /wheels/reefcast-watch.service /etc/systemd/system/
+            systemctl start reefcast-watch
+            until busybox wget -O - http://127.0.0.1:8080/ 2>&1 | grep 401; do sleep 3; done
+            echo "SHORE $(systemctl show -P NRestarts reefcast-watch)"
             exit 0
         fi
         cp /etc/reefcast/reefcast.toml /tmp/before
@@ -186,10 +193,11 @@ def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_
         assert committed - delivered(), "the test needs readings that only the disk has"
         with boot(tmp_path / "second.log", (START + 49) * 3600):
             eventually(lambda: committed <= delivered(), 400)
-            eventually(lambda: "SCRIPT-STATUS" in (tmp_path / "second.log").read_text(errors="replace"), 100)
+            eventually(lambda: "SCRIPT-STATUS" in (tmp_path / "second.log").read_text(errors="replace"), 400)
             eventually(lambda: any(each["model"] == sent_label for each in heard.of("forecast")), 200)
         assert heard.of("health")[-1]["configuration"]["source"] == "sent"
-        assert "EVIDENCE 1" in (tmp_path / "second.log").read_text(errors="replace")
+        console = (tmp_path / "second.log").read_text(errors="replace")
+        assert "EVIDENCE 1" in console and "SHORE 0" in console  # `watch` too starts under its hardened unit
 
 
 _GUEST = """

@@ -207,7 +207,7 @@ def test_every_visit_is_announced(harbour, phone):
         eventually(lambda: len(phone.titled("visit started")) == 2)
         harbour.send("service", "start", "--hours", 72)
         eventually(lambda: len(phone.titled("visit started")) == 3)
-        assert get(address, "/api/buoy/north")["buoy"]["health"]["configuration"]["source"] == "local"
+        assert "own file" in dict(get(address, "/api/buoy/north")["details"]["Buoy"])["Configuration"]
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])

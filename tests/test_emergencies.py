@@ -119,7 +119,7 @@ def test_oxygen_under_a_name_that_no_rule_reads_fails_probe_and_raises_an_alert(
     farm.run(2)
     (alarm,) = farm.alarms()
     assert f"No alert rule reads the oxygen channel '{name}'" in alarm.title
-    assert farm.page()["latest"][name] == 1.0
+    assert farm.figure(name) == "1.00"
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_a_second_depth_gets_its_variables_checks_and_rules(farm, variable, valu
     farm.run(3)
     ((minute, title),) = farm.told()
     assert minute == 120 and title.startswith(f"Oxygen below 2 mg/L ({channel}), at 0.")
-    assert "gross_range" in farm.page()["observations"][1]["values"]["do_bottom"]["reasons"]
+    assert "gross_range" in farm.kept("do_bottom")[1]["reasons"]
 
 
 @pytest.mark.parametrize("channels", [WITH_DEPTH, PER_CENT])
@@ -143,8 +143,7 @@ def test_an_intertidal_sonde_wakes_nobody(farm, channels):
     farm.water = lambda minute: IN_AIR if dry(minute) else {}
     farm.run(96)
     assert farm.phone.notices == []
-    flags = [each["values"]["salinity"]["flag"] for each in farm.page()["observations"]]
-    assert [flag == 4 for flag in flags] == [dry(60 * hour) for hour in range(47, 96)]
+    assert [row["flag"] == "4" for row in farm.kept("salinity")] == [dry(60 * hour) for hour in range(96)]
 
 
 @pytest.mark.parametrize("depth", ["", ', "depth"'])
@@ -152,7 +151,7 @@ def test_in_air_every_channel_fails_and_longer_than_a_tide_is_an_alarm(farm, dep
     farm.configure(f'"temperature", "salinity", "do_mgl", "turbidity"{depth}')
     farm.water = between(120, 20 * 60, IN_AIR | {"salinity": 0.1})
     farm.run(3)
-    assert {value["flag"] for value in farm.page()["sensors"].values()} == {4} and farm.card()["dry"]
+    assert {each["text"] for each in farm.page()["buoy"]["figures"].values()} == {"out of the water"}
     farm.run(18)
     (raised, title), (ended, _) = farm.told()
     assert "out of the water" in title and 14.4 * 60 < raised <= 16 * 60 and ended == 20 * 60
@@ -171,7 +170,7 @@ def test_a_reboot_does_not_end_the_dry_alarm(farm):
     farm.run(15)
     farm.reboot(clock_error_s=-3600)
     farm.run(2)
-    assert len(farm.told()) == 1 and farm.card()["state"] == "alarm"
+    assert len(farm.told()) == 1 and farm.card()["states"][0] == "alarm"
 
 
 def test_a_per_cent_probe_is_not_judged_before_its_neighbours_salinity_is_in(farm):
@@ -182,13 +181,13 @@ def test_a_per_cent_probe_is_not_judged_before_its_neighbours_salinity_is_in(far
     slow = VIRTUAL["line"](farm.config.instrument[1], lambda: time.sleep(1) or {"temperature": 12, "salinity": 15})
     with VirtualPort(farm.folder / "ctd", slow):
         farm.run(1)
-    assert farm.told() == [] and farm.card()["latest"]["do_mgl"] == pytest.approx(5.4, abs=0.05)
+    assert farm.told() == [] and farm.figure() == "5.4 mg/L"
 
 
 def test_a_probe_that_keeps_dropping_to_zero_is_one_alarm(farm):
     farm.water = lambda minute: {"do_mgl": 0.0} if minute % 60 == 0 and minute else {}
     farm.run(5.25)
-    assert len(farm.told()) == 1 and farm.card()["doubtful"] == {"do_mgl": 0.0}
+    assert len(farm.told()) == 1 and farm.figure() == "0.0 mg/L (doubtful)"
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -222,11 +221,11 @@ def test_a_well_oxygenated_freshet_raises_low_salinity(farm, channels, salinitie
 def test_the_alerts_of_a_probe_that_was_removed_end(farm):
     farm.water = lambda minute: {"do_mgl": 1.0 if minute < 60 else None}
     farm.run(5)
-    assert len(farm.card()["alerts"]) == 3
+    assert len(farm.card()["alerts"]) == 2  # one line for each cause
     farm.configure('"temperature", "salinity"')
     farm.run(1)
     assert farm.told()[-1] == (300, "No longer checked: Oxygen below 2 mg/L")
-    assert farm.card()["state"] == "clear" and "do_mgl" not in farm.card()["latest"]
+    assert farm.card()["states"][0] == "clear" and "do_mgl" not in farm.card()["figures"]
 
 
 def test_a_forecast_warning_is_told_once_for_each_night_and_is_never_urgent(farm):

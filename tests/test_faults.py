@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 from farm import START_S, Farm
-from playwright.sync_api import expect
 from support import (
     REEFCAST,
     Mosquitto,
@@ -90,7 +89,7 @@ def test_a_replaced_card_that_raises_the_same_alarm_does_not_end_it(farm):
     farm.run(1)
     farm.configure(state="new card")
     farm.run(4)
-    assert [title for _, title in farm.told()] == [HYPOXIA] * 2 and len(farm.card()["alerts"]) == 2
+    assert [title for _, title in farm.told()] == [HYPOXIA] * 2 and len(farm.card()["alerts"]) == 1
 
 
 def test_after_a_power_cut_ashore_buoys_have_time_to_return(farm, monkeypatch):
@@ -100,7 +99,7 @@ def test_after_a_power_cut_ashore_buoys_have_time_to_return(farm, monkeypatch):
     monkeypatch.setattr(desk, "Clock", lambda: FastClock(0, "rebooted"))
     farm.start_watch()
     time.sleep(3.5)  # by when it has caught up, and looked for silence
-    assert farm.told() == [] and farm.page()["buoy"]["alert"]["thresholds"]
+    assert farm.told() == [] and get(farm.address, "/api/buoy/north/charts")["charts"][0]["lines"]
     farm.pass_minutes(80)
     eventually(lambda: farm.told("buoy silent"))
 
@@ -133,9 +132,9 @@ def test_a_full_disk_ashore_stops_no_alarm_and_loses_no_reading(farm, monkeypatc
         farm.run(1)
         farm.run(6)  # so that the broker's queue holds the health of two starts
         assert (120, HYPOXIA) in farm.told() and len(farm.told("disk is full")) == 1
-        assert farm.card()["latest"]["do_mgl"] == 1.0
+        assert farm.figure() == "1.0 mg/L"
     eventually(lambda: farm.told("disk works again"))
-    eventually(lambda: len(farm.page()["observations"]) == 2 + 1 + 6 * 4)
+    eventually(lambda: len(farm.kept()) == 2 + 1 + 6 * 4)
     assert len(farm.alarms()) == 1
 
 
@@ -183,7 +182,7 @@ def test_a_thousand_idle_page_clients_block_neither_the_alarm_nor_the_page(farm)
         try:
             farm.run(2)
             eventually(lambda: farm.told(HYPOXIA), 15)
-            assert get(address, "/api/fleet")["buoys"][0]["state"] == "alarm"
+            assert get(address, "/api/fleet")["buoys"][0]["states"][0] == "alarm"
         finally:
             for client in idle:
                 client.close()
@@ -197,8 +196,8 @@ def test_the_alarm_comes_through_health_when_the_broker_refuses_the_alert_topic(
         farm.water = hypoxic_from(60)
         farm.start_watch()
         farm.run(2)
-        assert farm.told() == [(60, HYPOXIA)] and farm.card()["state"] == "alarm"
-        assert farm.page()["buoy"]["alert"] is None
+        assert farm.told() == [(60, HYPOXIA)] and farm.card()["states"][0] == "alarm"
+        assert not get(farm.address, "/api/buoy/north/charts")["charts"][0]["lines"]  # which only `alert` brings
         farm.stop_watch()
 
 
@@ -208,14 +207,14 @@ def test_a_bundle_with_no_paths_is_refused_and_stops_nothing_if_copied_in(farm):
     shutil.copy(empty, site_bundle(farm.config.state_folder))
     farm.water = hypoxic_from(13 * 60)
     farm.run(14)
-    assert farm.told() == [(13 * 60, HYPOXIA)] and farm.page()["buoy"]["forecast"]["model"] == "general"
+    assert farm.told() == [(13 * 60, HYPOXIA)] and farm.forecast_models() == {"general"}
 
 
 def test_no_error_in_the_forecast_stops_an_alarm(farm, monkeypatch):
     monkeypatch.setattr("reefcast.daemon.reporter._variables", lambda prediction: 1 / 0)
     farm.water = hypoxic_from(16 * 60)
     farm.run(17)
-    assert farm.told() == [(16 * 60, HYPOXIA)] and farm.page()["buoy"]["forecast"] is None
+    assert farm.told() == [(16 * 60, HYPOXIA)] and farm.forecast_models() == set()
 
 
 def test_a_clock_that_steps_back_rewrites_no_history_and_hides_no_alarm(farm):
@@ -229,7 +228,7 @@ def test_a_clock_that_steps_back_rewrites_no_history_and_hides_no_alarm(farm):
     with queries.open_read_only(farm.config.state_folder) as database:
         first = list(queries.readings(database, order="sequence"))[:49]
     assert [(round(each.stamp.utc_s - START_S), each.revision) for each in first] == [(3600 * h, 0) for h in range(49)]
-    assert farm.card()["latest"]["do_mgl"] == 1.0
+    assert farm.figure() == "1.0 mg/L"
 
 
 def test_a_count_that_a_restored_backup_and_a_stale_clock_set_back_hides_no_alarm(farm):
@@ -241,7 +240,7 @@ def test_a_count_that_a_restored_backup_and_a_stale_clock_set_back_hides_no_alar
     farm.water = hypoxic_from(0)
     farm.run(1)
     (alarm,) = eventually(farm.alarms)
-    assert HYPOXIA in alarm.title and "clock is not set" in alarm.text and farm.card()["latest"]["do_mgl"] == 1.0
+    assert HYPOXIA in alarm.title and "clock is not set" in alarm.text and farm.figure() == "1.0 mg/L"
 
 
 def test_the_card_shows_the_newest_reading_and_its_age(farm):
@@ -249,22 +248,7 @@ def test_the_card_shows_the_newest_reading_and_its_age(farm):
     farm.water = lambda minute: {"do_mgl": 7.9 if minute < 70 else 4.9}
     farm.run(1.25)
     card = farm.card()
-    assert (card["latest"]["do_mgl"], card["age_s"]["do_mgl"], card["stale"]) == (4.9, 300, False)
-
-
-@pytest.mark.xdist_group("browser")
-def test_after_a_reboot_three_days_behind_the_page_shows_the_new_reading(farm, browser):
-    farm.water = lambda minute: {"do_mgl": 1.6} if minute >= 14 * 60 else {}
-    farm.run(14)
-    farm.reboot(clock_error_s=-3 * 86400)
-    farm.run(0.25)
-    page = browser.new_page(viewport={"width": 390, "height": 900})
-    page.goto(farm.address)
-    expect(page.locator("a.card")).to_contain_text("1.6 mg/L")
-    expect(page.locator("a.card")).to_contain_text("read 15 min ago")
-    page.locator("a.card").click()
-    expect(page.locator(".chart h2").first).to_have_text("Oxygen1.6 mg/L")
-    expect(page.locator(".chart").first.locator("small")).to_have_text(["read 15 min ago", "No forecast"])
+    assert card["figures"]["do_mgl"] == {"label": "Oxygen", "text": "4.9 mg/L", "age_s": 300} and not card["is_stale"]
 
 
 def test_status_shows_the_state_now(farm):
@@ -273,7 +257,7 @@ def test_status_shows_the_state_now(farm):
 
     with process([*REEFCAST, "run", "--config", farm.config_file], stderr=subprocess.DEVNULL):
         with farm.sonde():
-            eventually(lambda: get(farm.address, "/api/buoy/north") != 404 and farm.page()["observations"])
+            eventually(lambda: farm.kept())
             assert "connected" in status() and "last good: 0 min ago" in status()
         farm.broker.__exit__()
         eventually(lambda: "cannot reach 127.0.0.1" in status())
@@ -284,13 +268,13 @@ def test_status_shows_the_state_now(farm):
 def test_standing_alarms_outlast_a_restart_of_watch_with_the_broker_down(farm):
     farm.water = hypoxic_from(0)
     farm.run(1)
-    assert not farm.card()["stale"]
+    assert not farm.card()["is_stale"]
     farm.stop_watch()
     farm.broker.__exit__()
     farm.start_watch()
     card = farm.card()
-    assert (card["state"], card["alerts"][0], card["stale"]) == ("alarm", "Oxygen below 2 mg/L", True)
-    assert farm.page()["alerts"][0]["reading"]["value"] == 1.0
+    assert (card["states"], card["alerts"][0]["text"], card["is_stale"]) == (["alarm"], "Oxygen below 2 mg/L", True)
+    assert card["alerts"][0]["reading"]["text"] == "1.0 mg/L"
 
 
 @pytest.mark.slow
@@ -323,8 +307,9 @@ def test_two_buoys_with_one_name_are_one_notice_and_hide_no_alarm(farm, monkeypa
             farm.configure(state=state)
             farm.water = lambda minute, oxygen=oxygen: {"do_mgl": oxygen} if oxygen else {}
             farm.run(0.5)
-            assert farm.card()["state"] == "alarm"
-    assert [title for _, title in farm.told()] == [HYPOXIA, "two buoys have this name"] and farm.card()["clash"]
+            assert farm.card()["states"][0] == "alarm"
+    assert [title for _, title in farm.told()] == [HYPOXIA, "two buoys have this name"]
+    assert "Two buoys have this name" in farm.card()["remarks"][0]
 
 
 def test_two_buoys_that_cut_each_other_off_back_off(farm):

@@ -52,7 +52,7 @@ def run_old_buoy(farm, released):
 def test_an_old_buoys_alarm_has_its_reading(farm, run_old_buoy):
     run_old_buoy(5, 4.5, 1.6)
     (alarm,) = eventually(farm.alarms)
-    assert alarm.title == "north: Oxygen below 2 mg/L, at 1.6 mg/L" and farm.card()["latest"]["do_mgl"] == 1.6
+    assert alarm.title == "north: Oxygen below 2 mg/L, at 1.6 mg/L" and farm.figure() == "1.6 mg/L"
 
 
 def test_an_old_buoys_missed_alarm_is_caught_up_with_its_worst_value(farm, run_old_buoy):
@@ -69,7 +69,7 @@ def test_an_old_buoys_alarm_comes_by_name_through_health(farm, run_old_buoy, hea
     assert "active" not in health
     later = {"alerts": ["hypoxia"], "time": "2026-07-10T01:00:00Z"}
     heard.client.publish("reefcast/north/health", json.dumps(health | later), qos=1)
-    assert eventually(farm.alarms)[0].title == "north: Oxygen below 2 mg/L" and farm.card()["state"] == "alarm"
+    assert eventually(farm.alarms)[0].title == "north: Oxygen below 2 mg/L" and farm.card()["states"][0] == "alarm"
 
 
 def test_an_old_watch_tells_a_new_buoys_alarm_and_its_archive_opens_whole(farm, released):
@@ -95,7 +95,11 @@ def test_an_old_watch_tells_a_new_buoys_alarm_and_its_archive_opens_whole(farm, 
     farm.start_watch()
     farm.run(0.25)
     told = ["hypoxia", "low_oxygen", "unread:odo", "zero_oxygen"]  # each once, and some from the old queue
-    assert sorted(title for _, title in farm.told()) == told and len(farm.page()["observations"]) == 4
+    assert sorted(title for _, title in farm.told()) == told and len(farm.kept()) == 4
+    month = get(
+        farm.address, f"/api/buoy/north/charts?from={farm.clock.true_s - 30 * 86400:.0f}&to={time.time() + 9999:.0f}"
+    )
+    assert month["charts"][0]["extremes"][1]["text"] == "8.0 mg/L"  # which only the old one heard
 
 
 def test_an_old_database_opens_with_its_outbox_and_its_standing_alarm(farm, run_old_buoy):
@@ -108,10 +112,10 @@ def test_an_old_database_opens_with_its_outbox_and_its_standing_alarm(farm, run_
     farm.run(1)
     (alarm,) = eventually(farm.alarms)
     assert "Oxygen below 2 mg/L" in alarm.title
-    eventually(lambda: len(farm.page()["observations"]) >= 5)
-    oxygen = [each["values"]["do_mgl"]["value"] for each in farm.page()["observations"]]
+    eventually(lambda: len(farm.kept()) >= 5)
+    oxygen = [float(row["value"]) for row in farm.kept()]
     assert sorted(oxygen, reverse=True)[:5] == [5, 4.5, 1.6, 1.5, 1.4]
-    (standing,) = [alert for alert in farm.page()["alerts"] if alert["name"] == "hypoxia"]
+    (standing,) = [row for row in get(farm.address, "/api/buoy/north/alerts.csv") if row["name"] == "hypoxia"]
     assert standing["since"].startswith("2026-07-10T02:00")  # the old daemon's raising, and not a new one
 
 

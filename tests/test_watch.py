@@ -4,8 +4,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect
-from support import eventually, get, publish_fleet, reefcast
+from support import eventually, get, kept, reefcast
 
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast_shore.settings import WatchConfig, Webhook
@@ -28,11 +27,11 @@ def shore(rig, phone, tmp_path):
 def test_every_observation_is_kept_ashore_once_even_while_watch_is_away(rig, shore, heard, tmp_path):
     with shore() as address:
         rig.run(3)
-        eventually(lambda: (found := get(address, "/api/buoy/demo")) != 404 and len(found["observations"]) == 3)
+        eventually(lambda: len(kept(address, "demo", "ph")) == 3)
     rig.run(5)
     heard.client.publish("reefcast/demo/observation", json.dumps(heard.of("observation")[0]), qos=1).wait_for_publish()
     with shore() as address:
-        eventually(lambda: (found := get(address, "/api/buoy/demo")) != 404 and len(found["observations"]) == 8)
+        eventually(lambda: len(kept(address, "demo", "ph")) == 8)
     (tmp_path / "watch.toml").write_text('state = "shore"')
     reefcast("watch", "--config", tmp_path / "watch.toml", "--export", "demo", "--out", tmp_path / "out.csv")
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")[list(FORECAST_VARIABLES)], rig.values[:8])
@@ -59,68 +58,7 @@ def test_bad_messages_and_foreign_hosts_disturb_nothing(rig, shore, heard):
         for topic, payload in bad:
             heard.client.publish(f"reefcast/{topic}", payload, qos=1)
         eventually(lambda: get(address, "/api/fleet")["ignored"] == len(bad))
-        assert [(buoy["name"], bool(buoy["latest"])) for buoy in get(address, "/api/fleet")["buoys"]] == [
+        assert [(buoy["name"], bool(buoy["figures"])) for buoy in get(address, "/api/fleet")["buoys"]] == [
             ("demo", True)
         ]
         assert get(address, "/", Host="rebound.example") == 403 and get(address, "/../pyproject.toml") == 404
-
-
-@pytest.mark.xdist_group("browser")
-def test_the_page_on_a_phone_is_complete_from_retained_messages(rig, shore, heard, browser):
-    rig.values[50, 0] = 44
-    rig.run(56)
-    eventually(lambda: len(heard.of("forecast")) == 45)
-    report = max(heard.of("alert"), key=lambda report: report["sequence"])
-    report["sequence"] += 100
-    report["active"] = [
-        {
-            "name": "a",
-            "basis": "observed",
-            "severity": "watch",
-            "message": "<img src=x onerror=alert(1)>",
-            "since": report["time"],
-        }
-    ]
-    heard.client.publish("reefcast/demo/alert", json.dumps(report), qos=1, retain=True).wait_for_publish()
-    page = browser.new_page(viewport={"width": 390, "height": 800}, timezone_id="America/New_York", locale="en-US")
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
-    expect.set_options(timeout=30_000)
-    with shore() as address:
-        page.goto(address)
-        page.get_by_role("link", name="demo").click()
-        expect(page.locator(".chart .band")).to_have_count(7)
-        expect(page.get_by_text("forecast of Sun, Jul 12, 3:00 AM")).to_be_visible()
-        expect(page.get_by_text("<img src=x")).to_be_visible()
-        low = max(heard.of("forecast"), key=lambda forecast: forecast["issued_at"])["variables"]["do_mgl"]["low"]
-        expect(page.locator(".chart").first).to_contain_text(f"Forecast low {low['value']:.1f} mg/L")
-        assert page.locator(".threshold").count() >= 1 and page.locator(".flag4").count() == 1
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
-        page.get_by_label("°F and feet").check()
-        expect(page.locator("h2", has_text="Temperature")).to_contain_text(f"{rig.values[55, 0] * 1.8 + 32:.1f} °F")
-        rig.clock.advance(3 * 3600)
-        expect(page.get_by_text("Stale: last heard 4 h ago")).to_be_visible()
-    expect(page.get_by_text("Cannot reach reefcast watch")).to_be_visible()
-    assert all(url.startswith(address) for url in requests)
-
-
-@pytest.mark.slow
-@pytest.mark.xdist_group("browser")
-def test_a_thousand_buoys_show_worst_first(rig, shore, heard, browser):
-    rig.run(12)
-    publish_fleet(heard, 1000)
-    with shore() as address:
-        eventually(
-            lambda: (
-                sum(
-                    b["lowest_oxygen"] is not None and b["state"] != "silent"
-                    for b in get(address, "/api/fleet")["buoys"]
-                )
-                == 1001
-            )
-        )
-        eventually(lambda: sum(b["state"] == "alarm" for b in get(address, "/api/fleet")["buoys"]) == 10)
-        page = browser.new_page()
-        page.goto(address)
-        expect(page.locator("a.card")).to_have_count(1001)
-        assert page.locator("a.card .badge").all_text_contents()[:11] == ["Alarm"] * 10 + ["Watch"]

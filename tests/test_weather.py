@@ -21,7 +21,8 @@ from reefcast.messages import WEATHER_HOURS, Weather, schema_of
 from reefcast.plain_csv import write_plain_csv
 from reefcast.sensors.settings import Channel
 from reefcast.simulator.estuary import water_and_weather
-from reefcast_shore.archive import Archive
+from reefcast_shore.archive import weather as kept_weather
+from reefcast_shore.archive.database import Archive
 from reefcast_shore.settings import load_watch_config
 from reefcast_shore.watch import watching
 
@@ -188,9 +189,10 @@ def test_the_longest_message_is_under_2_kb():
 
 def test_the_archive_keeps_the_last_forecast_that_was_a_day_ahead(tmp_path):
     archive = Archive(tmp_path)
-    for made in [0, 6, 12, 18, 6, 24, 30]:  # one comes again, as a retained message does
-        archive.keep_weather("north", HourlySeries(made + np.arange(43), np.full((43, 7), float(made))))
-    kept = archive.weather("north")
+    with archive.writing() as database:
+        for made in [0, 6, 12, 18, 6, 24, 30]:  # one comes again, as a retained message does
+            kept_weather.keep(database, "north", HourlySeries(made + np.arange(43), np.full((43, 7), float(made))))
+        kept = kept_weather.since(database, "north")
     assert kept.values[:, 0].tolist() == [0] * 30 + [6] * 6 + [12] * 6 + [18] * 6 + [24] * 6 + [30] * 19
 
 
@@ -236,12 +238,14 @@ def test_the_page_draws_wind_and_sun_with_the_credit(rig, broker, heard, service
         rig.run(50)
         page = browser.new_page(viewport={"width": 390, "height": 800})
         page.goto(f"{address}#demo")
-        page.wait_for_selector(".future")
+        page.wait_for_selector(".weather canvas")
         card = page.locator(".chart").first
         assert card.locator("a").get_attribute("href") == "https://open-meteo.com/"
-        curve, wind, sun = (card.locator(name).bounding_box() for name in (".future", ".wind", ".sun"))
-        assert wind["y"] > curve["y"] and sun["height"] > 10
-        assert wind["x"] + wind["width"] == pytest.approx(curve["x"] + curve["width"], abs=3)
+        water, weather = (card.locator(f"{name} .u-over").bounding_box() for name in (".plot", ".weather"))
+        assert weather["y"] > water["y"] and (weather["x"], weather["width"]) == (water["x"], water["width"])
+        drawn = get(address, "/api/buoy/demo/charts")["weather"]
+        slots = np.searchsorted(HOURS, np.array(drawn["times_s"]) // 3600)
+        np.testing.assert_allclose(drawn["wind"], SKY[slots, 1], atol=0.11)
 
 
 def test_past_weather_is_fetched_by_the_year(broker, tmp_path):

@@ -5,6 +5,7 @@ An older `watch` rejects a whole message that has a value it does not know. So a
 
 import re
 import sys
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, cast
@@ -13,6 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from reefcast.alerts.rules import Rule
 from reefcast.core.alert import Severity
 from reefcast.core.flags import reasons_of, words_of
 from reefcast.core.reading import Reading, Value, new_id
@@ -184,10 +186,24 @@ class WireEndedAlert(Struct):
 
 
 class Threshold(Struct):
+    """One condition of a rule, which fires once all its conditions have held for `hours`."""
+
     rule: str
     severity: Severity
     variable: str
     value: float
+    side: Literal["below", "above"] | None = None
+    hours: int = 1
+
+
+def thresholds_of(rules: Iterable[Rule]) -> list[Threshold]:
+    return [
+        Threshold(
+            rule.name, rule.severity, c.variable, c.threshold, "above" if c.below is None else "below", rule.hours
+        )
+        for rule in rules
+        for c in rule.when
+    ]
 
 
 class AlertSet(Message, kw_only=True):

@@ -20,15 +20,17 @@ def add_commands(commands: Commands) -> None:
         "serve the fleet page, keep the record ashore and wake someone",
         "reefcast_shore.command:main",
     )
-    watch.add_argument("--config", type=Path, help="default: a broker on this machine, and no webhook")
+    watch.add_argument("--config", type=Path, help="default: a broker on this machine, and nobody to tell")
     action = watch.add_mutually_exclusive_group()
-    action.add_argument("--test-webhook", action="store_true", help="send a test notification and exit")
+    action.add_argument("--test-webhook", action="store_true", help="send a test notification to [webhook] and exit")
+    action.add_argument("--test-recipient", metavar="NAME", help="likewise, to each URL of that [[recipient]]")
     action.add_argument(
         "--export",
         metavar="BUOY",
         help="write that buoy's record to --out as the plain CSV, with any weather beside it",
     )
     watch.add_argument("--out", type=Path)
+    watch.add_argument("--raw", action="store_true", help="with --export: every reading, with its flag and origin")
 
     weather = commands.add("weather", "fetch past weather from Open-Meteo", "reefcast_shore.weather.command:main")
     weather.add_argument(

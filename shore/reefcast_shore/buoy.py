@@ -11,10 +11,10 @@ from reefcast.core.alert import Alert, EndedAlert
 from reefcast.core.reading import Value
 from reefcast.core.records import recast
 from reefcast.core.times import HOUR_S
-from reefcast.messages import AlertSet, Forecast, Health, Observation
+from reefcast.messages import AlertSet, Forecast, Health, Observation, Threshold, thresholds_of
+from reefcast_shore.forecast import Gist, gist_of, packed
 
 SILENT_AFTER_S = 2.25 * HOUR_S  # two missed hours, and time for the second to have arrived
-STATES = ("alarm", "silent", "watch", "service", "clear")  # the worst first
 UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
 Payload = Observation | Forecast | AlertSet | Health
 
@@ -39,6 +39,14 @@ class Latest(Struct, frozen=True):
     value: Value
     place: Place
     taken_s: float | None  # by the shore's clock; None if that cannot be known
+
+
+class HeldForecast(Struct, frozen=True):
+    """Packed, since a large fleet's forecasts would otherwise take most of the memory."""
+
+    place: Place
+    gist: Gist | None
+    packed: bytes
 
 
 class Report(NamedTuple):
@@ -81,12 +89,13 @@ class Buoy(Struct):
     heard_s: float | None = None
     status: str | None = None
     observation: Observation | None = None
-    forecast: Forecast | None = None
+    forecast: HeldForecast | None = None
     alert: AlertSet | None = None
     health: Health | None = None
     latest: dict[str, Latest] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)  # by series
     clash: bool = False  # two buoys have this name
+    clock_error_s: float | None = None  # to add to the times of an untrusted clock, once it has been heard live
 
     def silent(self, now_s: float) -> bool:
         return now_s - (self.heard_s or self.first_seen_s) > SILENT_AFTER_S
@@ -96,15 +105,18 @@ class Buoy(Struct):
         active = [alert for source in self.sources.values() for alert in source.active]
         return sorted([*active, *self._listed_only_in_health(active)], key=urgency)
 
-    def state(self, now_s: float) -> str:
-        states: set[str] = {"clear", *(alert.severity for alert in self.alerts())}
-        if self.silent(now_s) or self.heard_s is None:
-            states.add("silent")
-        if self.clash:
-            states.add("watch")
-        if self.health and self.health.in_service:
-            states.add("service")
-        return min(states, key=STATES.index)
+    def thresholds(self) -> list[Threshold]:
+        return self.alert.thresholds if self.alert else []
+
+    def conditions_of(self, alert_name: str) -> list[Threshold]:
+        """Those of the alert's rule, as the buoy has it or else as it is shipped."""
+        rule = alert_name.partition(":")[0]
+        own = [each for each in self.thresholds() if each.rule == rule]
+        return own or thresholds_of(filter(None, [shipped_rules().get(rule)]))
+
+    def error_of_clock_s(self, trusted: bool) -> float | None:
+        """What to add to a time that the buoy gave; None if that is not known."""
+        return 0 if trusted else self.clock_error_s
 
     def take(self, message: Payload, arrival: Arrival, now_s: float) -> Report | None:
         """Returns what the message says about alerts, current or not."""
@@ -121,7 +133,7 @@ class Buoy(Struct):
         elif isinstance(message, Observation):
             self._take_observation(message, arrival, now_s)
         elif isinstance(message, Forecast) and self._follows(_place(message), self.forecast):
-            self.forecast = message
+            self.forecast = HeldForecast(_place(message), gist_of(message), packed(message))
         if message.time_trusted and arrival is not Arrival.LIVE:
             self.heard_s = max(self.heard_s or 0, min(clock_s_of(message), now_s))
         elif arrival is not Arrival.RETAINED:
@@ -162,6 +174,10 @@ class Buoy(Struct):
 
     def _take_health(self, health: Health, arrival: Arrival, now_s: float) -> None:
         self.health = health  # old health is never replayed
+        if health.time_trusted:
+            self.clock_error_s = None
+        elif arrival is Arrival.LIVE:
+            self.clock_error_s = now_s - clock_s_of(health)
         unnumbered_news = health.sequence is None and arrival is not Arrival.RETAINED
         latest = {name: each for name, each in self.latest.items() if name in health.sensors}
         for name, sensor in health.sensors.items():
@@ -188,9 +204,11 @@ class Buoy(Struct):
             if name not in self.latest or self._follows(place, self.latest[name].place)
         }
 
-    def _follows(self, new: Place, before: Place | Payload | None) -> bool:
+    def _follows(self, new: Place, before: Place | Payload | HeldForecast | None) -> bool:
         if before is None:
             return True
+        if isinstance(before, HeldForecast):
+            before = before.place
         old = before if isinstance(before, Place) else _place(before)
         if new.sequence is not None and old.sequence is not None:
             return (new.sequence, new.clock_s) > (old.sequence, old.clock_s)
@@ -210,6 +228,15 @@ class Buoy(Struct):
                 severity, message = (rule.severity, rule.message) if rule else ("alarm", f"The alert {name} is raised")
                 alerts.append(Alert(name, "observed", severity, message, UNKNOWN_TIME))
         return alerts
+
+
+def key_of(alert: Alert) -> str:
+    """It identifies one raising."""
+    return f"{alert.name}@{alert.since.timestamp():.0f}"
+
+
+def is_measured_alarm(alert: Alert) -> bool:
+    return alert.severity == "alarm" and alert.basis != "forecast"
 
 
 def urgency(alert: Alert) -> tuple[bool, bool, bool, str]:

@@ -5,57 +5,97 @@ import signal
 import sys
 import time
 from argparse import Namespace
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
-from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.core.weather import WEATHER_VARIABLES
+from reefcast.durable import check_destination, replacing
 from reefcast.errors import UserError
 from reefcast.plain_csv import weather_beside, write_plain_csv
-from reefcast.quality.hourly import resample
-from reefcast.quality.recent import series_of
-from reefcast_shore.archive import Archive
-from reefcast_shore.notices import Notice
-from reefcast_shore.settings import WatchConfig, load_watch_config
+from reefcast_shore.archive import state, weather
+from reefcast_shore.archive.database import Archive
+from reefcast_shore.archive.format import FILE_NAME
+from reefcast_shore.archive.tables import Record, as_csv
+from reefcast_shore.notices import fleet_words, webhook
+from reefcast_shore.notices.post import WEBHOOK, services_of
+from reefcast_shore.notices.sender import Send
+from reefcast_shore.settings import Person, WatchConfig, load_watch_config
 from reefcast_shore.watch import watching
-from reefcast_shore.webhook import post
 
 
-def export(config: WatchConfig, buoy: str, out: Path | None) -> None:
-    if out is None:
-        raise UserError("--export needs --out FILE")
-    archive = Archive(Path(config.state))
-    trusted = (each for each in archive.all_observations(buoy) if each.time_trusted)
-    series = series_of(((each.time.timestamp(), each.received_values()) for each in trusted), FORECAST_VARIABLES)
-    if not len(series.times_s):
-        raise UserError(
-            f"{config.state} has no reading with a trusted time from {buoy!r}; "
-            f"its buoys are: {', '.join(archive.buoys()) or 'none'}"
-        )
-    write_plain_csv(out, resample(series))
-    print(f"Wrote {out}")
-    weather = archive.weather(buoy)
-    if len(weather.hours):
-        write_plain_csv(weather_beside(out), weather, WEATHER_VARIABLES)
+def _export(config: WatchConfig, buoy: str, out: Path, raw: bool) -> None:
+    check_destination(out, Path(config.state, FILE_NAME))
+    with Archive(Path(config.state)).reading() as database:
+        record = Record(database, buoy)
+        rows = record.readings() if raw else record.hourly()
+        first_rows = list(islice(rows, 2))
+        if len(first_rows) < 2:
+            raise UserError(
+                f"{config.state} has no reading {'' if raw else 'with a trusted time '}from {buoy!r}; "
+                f"its buoys are: {', '.join(state.buoys(database)) or 'none'}"
+            )
+        with replacing(out) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+            file.writelines(as_csv(chain(first_rows, rows)))
+        print(f"Wrote {out}")
+        day_ahead = weather.since(database, buoy)
+    if len(day_ahead.hours) and not raw:
+        write_plain_csv(weather_beside(out), day_ahead, WEATHER_VARIABLES)
         print(f"Wrote {weather_beside(out)}, the weather as it was forecast a day ahead, for `train --weather`")
+
+
+def _send_trial(person: Person, services: list[Send]) -> None:
+    problems = []
+    for send in services:
+        try:
+            send(fleet_words.trial(time.time(), person.style))
+        except UserError as error:
+            problems.append(str(error))
+    if problems:
+        raise UserError(f"{len(problems)} of {len(services)} failed: " + "\n".join(problems))
+
+
+def _test_webhook(config: WatchConfig) -> None:
+    if config.webhook is None:
+        raise UserError(
+            "no webhook is configured; add [webhook] with a `url` to the file given as --config, "
+            "or try a [[recipient]] with --test-recipient NAME"
+        )
+    _send_trial(WEBHOOK, [partial(webhook.post, config.webhook)])
+    print("The webhook accepted a test notification.")
+
+
+def _test_recipient(config: WatchConfig, name: str) -> None:
+    recipients = {each.name: each for each in config.recipient}
+    if name not in recipients:
+        raise UserError(
+            f"no [[recipient]] is named {name!r}; the file given as --config has: {', '.join(recipients) or 'none'}"
+        )
+    _send_trial(recipients[name], services_of(recipients[name]))
+    print(f"Every service of {name} accepted a test notification.")
+
+
+def _watch(config: WatchConfig) -> None:
+    logging.getLogger("reefcast_shore").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with watching(config, time.time) as (address, subscriber):
+        caveat = "" if config.webhook or config.recipient else " (there is no recipient, so nobody will be woken)"
+        print(f"The fleet is at {address}{caveat}", flush=True)
+        if config.password_file is None and any(each.repeat_after_minutes for each in config.recipient):
+            print("Alarms will repeat, but nobody can acknowledge one until `password_file` is set.", flush=True)
+        subscriber.join()
+        raise UserError("the subscriber stopped unexpectedly; start it again")
 
 
 def main(arguments: Namespace) -> None:
     config = load_watch_config(arguments.config)
+    if bool(arguments.export) != bool(arguments.out) or (arguments.raw and not arguments.export):
+        raise UserError("to export a record, give both --export BUOY and --out FILE")
     if arguments.export:
-        export(config, arguments.export, arguments.out)
+        _export(config, arguments.export, arguments.out, arguments.raw)
     elif arguments.test_webhook:
-        if config.webhook is None:
-            raise UserError("no webhook is configured; add [webhook] with a `url` to the file given as --config")
-        post(config.webhook, Notice("reefcast: test", "This is a test. Alerts will arrive like this.", "high"))
-        print("The webhook accepted a test notification.")
+        _test_webhook(config)
+    elif arguments.test_recipient is not None:
+        _test_recipient(config, arguments.test_recipient)
     else:
-        logging.getLogger("reefcast_shore").setLevel(logging.INFO)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        with watching(config, time.time) as (address, subscriber):
-            print(
-                f"The fleet is at {address}"
-                + ("" if config.webhook else " (no webhook is set, so nobody will be woken)"),
-                flush=True,
-            )
-            subscriber.join()
-            raise UserError("the subscriber stopped unexpectedly; start it again")
+        _watch(config)

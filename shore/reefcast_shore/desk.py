@@ -1,23 +1,29 @@
-"""Where messages become the fleet's state and notices, and both are saved. One thread calls it."""
+"""Where messages become the fleet's state and notices, and both are saved."""
 
 import logging
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from reefcast.core.arrays import Array
 from reefcast.daemon.clock import Clock
-from reefcast.messages import Health, Observation, Weather, decode_weather
-from reefcast_shore import announcer, notices
-from reefcast_shore.announcer import Told
-from reefcast_shore.archive import Archive, ArchiveError
-from reefcast_shore.archive_format import StoredBuoy
-from reefcast_shore.buoy import Arrival, clock_s_of
+from reefcast.messages import Forecast, Health, Observation, Weather, decode_weather
+from reefcast_shore.archive import events, forecasts, observations, state, weather
+from reefcast_shore.archive.database import Archive, ArchiveError
+from reefcast_shore.archive.stored import StoredBuoy
+from reefcast_shore.buoy import Arrival, Buoy, Payload, Report, clock_s_of
 from reefcast_shore.fleet import MAX_BUOYS, Fleet
-from reefcast_shore.outbox import Outbox
-from reefcast_shore.silence import SilenceWatch
+from reefcast_shore.notices import announcer, chores, fleet_words
+from reefcast_shore.notices.chases import Chaser
+from reefcast_shore.notices.notice import News
+from reefcast_shore.notices.post import Post
+from reefcast_shore.notices.silence import SilenceWatch
+from reefcast_shore.notices.told import Told
+from reefcast_shore.settings import WatchConfig
 
 log = logging.getLogger(__name__)
 _FRESH_S = 15 * 60
@@ -37,15 +43,21 @@ class _Lull:
 
 
 class Desk:
-    def __init__(self, archive: Archive, now_s: Callable[[], float], retired: Collection[str]) -> None:
+    """Any thread may call its public methods, and read its public tables."""
+
+    def __init__(self, config: WatchConfig, archive: Archive, post: Post, now_s: Callable[[], float]) -> None:
         self.now_s = now_s
-        self.fleet = Fleet(retired)
+        self.fleet = Fleet(config.retired)
         self.weather: dict[str, Weather] = {}  # the newest, by buoy
-        self.outbox = Outbox({})
+        self.told: defaultdict[str, Told] = defaultdict(Told)
+        self.chores: dict[str, chores.Chores] = {}  # by buoy
+        self.post = post
         self.disk_error: str | None = None
         self.client_id: str | None = None  # None while nothing can be saved
         self._archive = archive
-        self._told: defaultdict[str, Told] = defaultdict(Told)
+        self._clean_every_days = config.clean_every_days
+        self._lock = threading.RLock()
+        self._chaser = Chaser(post, can_acknowledge=config.password_file is not None)
         self._silence = SilenceWatch(now_s())
         self._last_message_s: defaultdict[str, float] = defaultdict(float)
         self._news_due: dict[str, _Lull] = {}
@@ -59,42 +71,65 @@ class Desk:
             self._disk_failed(error)
 
     def _restore(self) -> None:
-        self.outbox = Outbox(self._archive.notices())
-        for name, saved in self._archive.buoys().items():
-            if name not in self.fleet.retired:
-                self.fleet.buoys[name], self._told[name] = saved.loaded(name, self.now_s())
-                self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
-        self.client_id = self._archive.client_id()
-        if self._archive.note_boot(Clock().boot):  # a power cut takes the broker or the router down too
-            self._silence.allow_time_to_return(self.now_s())
+        with self._archive.writing() as database:
+            self.post.restore(state.waiting(database))
+            for name, saved in state.buoys(database).items():
+                if name not in self.fleet.retired:
+                    self.fleet.buoys[name], self.told[name] = saved.loaded(name, self.now_s())
+                    self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
+            self.client_id = state.client_id(database)
+            if state.note_boot(database, Clock().boot):  # a power cut takes the broker or the router down too
+                self._silence.allow_time_to_return(self.now_s())
 
     def receive(self, topic: str, payload: bytes, arrival: Arrival) -> None:
-        """Raises `ArchiveError` if an observation could not be kept, so that the broker keeps it."""
-        if topic.endswith("/weather"):
-            self._take_weather(topic.split("/")[1], payload)
-            return
+        """Raises `ArchiveError` if the message could not be kept, so that the broker keeps it."""
+        with self._lock:
+            if topic.endswith("/weather"):
+                self._take_weather(topic.split("/")[1], payload)
+            elif message := self.fleet.admit(topic, payload, self.now_s()):
+                self._take(self.fleet.buoys[message.buoy], message, arrival)
+
+    def _take(self, buoy: Buoy, message: Payload, arrival: Arrival) -> None:
         now_s = self.now_s()
-        message = self.fleet.admit(topic, payload, now_s)
-        if message is None:
-            return
-        name = message.buoy
-        report = self.fleet.buoys[name].take(message, arrival, now_s)
+        name = buoy.name
+        told = self.told[name]
+        was_silent, was_heard_s = buoy.silent(now_s), buoy.heard_s
+        report = buoy.take(message, arrival, now_s)
         self._last_message_s[name] = time.monotonic()
         self._unsaved.add(name)
+        changes_visit = isinstance(message, Health) and announcer.visit_in(message) != told.visit
+        if isinstance(message, Health):
+            chores.note_service(told, message, now_s)
         if report:
-            announcer.note(self._told[name], report)
+            announcer.note(told, report)
         if report or isinstance(message, Health):
-            changes_visit = isinstance(message, Health) and announcer.visit_in(message) != self._told[name].visit
             if changes_visit or (message.time_trusted and abs(now_s - clock_s_of(message)) < _FRESH_S):
                 self._tell_news(name)
             else:  # a newer report may be right behind it
                 self._news_due.setdefault(name, _Lull(quiet_s=0.5, deadline_s=time.monotonic() + 15))
-        if isinstance(message, Observation) and not self.disk_error:
-            try:
-                self._archive.keep(message)
-            except ArchiveError as error:
-                self._disk_failed(error)
-                raise
+        if not self.disk_error:
+            ends_silence = told.silent and was_silent and not buoy.silent(now_s)
+            self._keep(buoy, message, report, changes_visit, was_heard_s if ends_silence else None)
+
+    def _keep(
+        self, buoy: Buoy, message: Payload, report: Report | None, changes_visit: bool, silent_since_s: float | None
+    ) -> None:
+        error_s = buoy.error_of_clock_s(message.time_trusted)
+        try:
+            with self._archive.writing() as database:
+                if isinstance(message, Observation):
+                    observations.keep(database, message)
+                if isinstance(message, Forecast):
+                    forecasts.keep(database, message)
+                if isinstance(message, Health) and (message.in_service or changes_visit) and error_s is not None:
+                    events.note_visit(database, buoy.name, clock_s_of(message) + error_s)
+                if report:
+                    events.keep_report(database, buoy.name, report, error_s)
+                if silent_since_s:
+                    events.keep(database, buoy.name, events.silence(silent_since_s, self.now_s()))
+        except ArchiveError as error:
+            self._disk_failed(error)
+            raise
 
     def _take_weather(self, buoy: str, payload: bytes) -> None:
         """From the broker, and not from the fetcher, so that what is kept is what the buoy could hear."""
@@ -108,35 +143,38 @@ class Desk:
         if buoy not in self.weather and len(self.weather) >= MAX_BUOYS:
             return
         self.weather[buoy] = max(message, self.weather.get(buoy, message), key=lambda each: each.fetched_at)
-        with suppress(ArchiveError):  # the next reading finds that out, and tells it
-            self._archive.keep_weather(buoy, message.series())
+        with suppress(ArchiveError), self._archive.writing() as database:  # the next reading finds that out
+            weather.keep(database, buoy, message.series())
+
+    def _observations(self, buoy: str, start_s: float, last_s: float) -> Iterator[Observation]:
+        """A notice must do without them when the disk fails."""
+        with suppress(ArchiveError), self._archive.reading() as database:
+            yield from observations.between(database, buoy, start_s, last_s + 1)
 
     def _tell_news(self, name: str) -> None:
         self._news_due.pop(name, None)
-        told = self._told[name]
-        observations = partial(self._archive.observations, name)
-        self.outbox.add(announcer.news(self.fleet.buoys[name], told, observations, self.now_s()))
+        told = self.told[name]
+        for news in announcer.news(self.fleet.buoys[name], told, partial(self._observations, name), self.now_s()):
+            self._chaser.tell(news, told, self.now_s())
         self._unsaved.add(name)
         if told.untold.keys() - told.standing.keys():
             self._catch_up_due.setdefault(name, _Lull(quiet_s=2, deadline_s=time.monotonic() + 600))
 
-    def tick(self, broker_error: str | None) -> None:
-        """Call it several times a second, connected or not."""
-        now_s = self.now_s()
-        if broker_error:
-            self.outbox.add(self._silence.while_disconnected(broker_error, now_s))
-        else:
-            self.outbox.add(self._silence.while_connected(now_s))
-        for name in self._take_due(self._news_due):
-            self._tell_news(name)
-        for name in self._take_due(self._catch_up_due):
-            self._tell_news(name)
-            del self._catch_up_due[name]
-            observations = partial(self._archive.observations, name)
-            self.outbox.add(announcer.catch_up(self.fleet.buoys[name], self._told[name], observations, now_s))
-        has_notices = self.outbox.changes != self._saved_changes and not self.disk_error
-        if has_notices or time.monotonic() >= self._next_save_s:
-            self.save()
+    def tick(self, broker_error: str | None, caught_up: bool) -> None:
+        """Call it several times a second, connected or not. `caught_up` is false while the broker's queue comes in."""
+        with self._lock:
+            now_s = self.now_s()
+            for news in self._silence.check_broker(broker_error, now_s):
+                self.post.tell(news)
+            for name in self._take_due(self._news_due):
+                self._tell_news(name)
+            for name in self._take_due(self._catch_up_due):
+                self._catch_up(name)
+            if caught_up:  # the queue may hold an alarm's end
+                self._chase(now_s)
+            has_notices = self.post.changes != self._saved_changes and not self.disk_error
+            if has_notices or time.monotonic() >= self._next_save_s:
+                self.save()
 
     def _take_due(self, lulls: dict[str, _Lull]) -> list[str]:
         due = [name for name, lull in lulls.items() if lull.has_come(self._last_message_s[name])]
@@ -144,38 +182,74 @@ class Desk:
             del lulls[name]
         return due
 
+    def _catch_up(self, name: str) -> None:
+        self._tell_news(name)
+        self._catch_up_due.pop(name, None)
+        buoy, told = self.fleet.buoys[name], self.told[name]
+        for news in announcer.catch_up(buoy, told, partial(self._observations, name), self.now_s()):
+            self.post.tell(news)
+
+    def _chase(self, now_s: float) -> None:
+        for name, told in self.told.items():
+            if told.chases and self._chaser.take_due_steps(self.fleet.buoys[name], told, now_s):
+                self._unsaved.add(name)
+
+    def acknowledge(self, name: str, keys: Collection[str], by: str) -> None:
+        with self._lock:
+            self._tell_news(name)  # or telling of the alarm would start it afresh
+            alarms = self._chaser.acknowledge(self.fleet.buoys[name], self.told[name], keys, by, self.now_s())
+            with suppress(ArchiveError), self._archive.writing() as database:
+                events.note_acknowledgement(database, name, alarms, by)
+            self.save()
+
     def check_silence(self) -> None:
         """Only once all that the broker held has been heard."""
-        if found := self._silence.check_buoys(self.fleet.buoys.values(), self._told, self.now_s()):
-            self.outbox.add(found)
-            self._unsaved.update(subject.partition("/")[0] for notice in found for subject in notice.subjects)
+        with self._lock:
+            found = self._silence.check_buoys(self.fleet.buoys.values(), self.told, self.now_s())
+            self.post.tell_of_fleet(found)
+            self._unsaved.update(name for news in found for name in news.buoys)
+
+    def check_chores(self, daily_lows_v: Mapping[str, Array]) -> None:
+        """For the buoys that `daily_lows_v` names, with the lows of their batteries."""
+        with self._lock:
+            now_s = self.now_s()
+            self.chores = {
+                name: chores.chores_of(self.fleet.buoys[name], self.told[name], lows_v, self._clean_every_days, now_s)
+                for name, lows_v in daily_lows_v.items()
+            }
+            reminders = chores.reminders(self.chores, self.told, self._clean_every_days, now_s)
+            self.post.tell_of_fleet(reminders)
+            self._unsaved.update(name for news in reminders for name in news.buoys)
 
     def save(self) -> None:
-        changes = self.outbox.changes
-        try:
+        """The buoys that changed, with all the notices that wait, so that none is lost or made twice."""
+        with self._lock:
+            changes = self.post.changes
+            try:
+                if self.disk_error:
+                    self._archive.check_room()
+                with self._archive.writing() as database:
+                    for name in self._unsaved:
+                        state.save_buoy(database, name, StoredBuoy.of(self.fleet.buoys[name], self.told[name]))
+                    if changes != self._saved_changes:
+                        state.save_waiting(database, self.post.waiting())
+                    client_id = self.client_id or state.client_id(database)
+            except ArchiveError as error:
+                self._disk_failed(error)
+                return
+            self.client_id = client_id
+            self._unsaved.clear()
+            self._saved_changes = changes
+            self._next_save_s = time.monotonic() + _SAVE_INTERVAL_S
             if self.disk_error:
-                self._archive.check_room()
-            if self._unsaved or changes != self._saved_changes:
-                self._archive.save({name: self._stored(name) for name in self._unsaved}, self.outbox.snapshot())
-            self.client_id = self.client_id or self._archive.client_id()
-        except ArchiveError as error:
-            self._disk_failed(error)
-            return
-        self._unsaved.clear()
-        self._saved_changes = changes
-        self._next_save_s = time.monotonic() + _SAVE_INTERVAL_S
-        if self.disk_error:
-            log.info("the archive is being written again")
-            self.disk_error = None
-            self.outbox.add([notices.disk_back(self.now_s())])
-
-    def _stored(self, name: str) -> StoredBuoy:
-        return StoredBuoy.of(self.fleet.buoys[name], self._told[name])
+                log.info("the archive is being written again")
+                self.disk_error = None
+                self.post.tell(News(["upkeep"], partial(fleet_words.disk_back, self.now_s())))
 
     def _disk_failed(self, error: ArchiveError) -> None:
         if not self.disk_error:
             log.error("%s", error)
-            self.outbox.add([notices.disk_failed(self.now_s(), str(error))])
+            self.post.tell(News(["upkeep"], partial(fleet_words.disk_failed, self.now_s(), str(error))))
         self.disk_error = str(error)
         self.client_id = None
         self._next_save_s = time.monotonic() + DISK_RETRY_S

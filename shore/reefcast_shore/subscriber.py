@@ -14,7 +14,7 @@ from reefcast.broker import BrokerError, connect, hang_up, new_client
 from reefcast.core.reading import new_id
 from reefcast.messages import topic
 from reefcast.mqtt_settings import Mqtt
-from reefcast_shore.archive import ArchiveError
+from reefcast_shore.archive.database import ArchiveError
 from reefcast_shore.buoy import Arrival
 from reefcast_shore.desk import Desk
 
@@ -52,6 +52,10 @@ class Subscriber(threading.Thread):
     def is_listening(self) -> bool:
         return self.error is None and time.monotonic() - self._ticked_s < _HUNG_S
 
+    def has_caught_up(self) -> bool:
+        """With all that the broker held for it."""
+        return time.monotonic() > self._caught_up_s
+
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
@@ -62,7 +66,7 @@ class Subscriber(threading.Thread):
                 self._report(str(error))
                 retry_s = time.monotonic() + _RETRY_S
                 while not self._stopping.wait(_TICK_S) and time.monotonic() < retry_s:
-                    self.desk.tick(self.error)
+                    self.desk.tick(self.error, caught_up=True)
 
     def _report(self, error: str | None) -> None:
         if error and error != self.error:
@@ -113,8 +117,8 @@ class Subscriber(threading.Thread):
         now_s = time.monotonic()
         if now_s - self._ticked_s >= _TICK_S / 2:
             self._ticked_s = now_s
-            self.desk.tick(self.error)
-        if not self.error and now_s > max(self._caught_up_s, self._silence_checked_s + 1):
+            self.desk.tick(self.error, self.has_caught_up())
+        if not self.error and self.has_caught_up() and now_s > self._silence_checked_s + 1:
             self._silence_checked_s = now_s
             self.desk.check_silence()
 

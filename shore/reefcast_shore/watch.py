@@ -1,4 +1,4 @@
-"""Joins the subscriber, the webhook, the heartbeat, the weather and the page."""
+"""Joins the subscriber, the post, the housekeeper, the heartbeat, the weather and the page."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -7,16 +7,18 @@ from functools import partial
 from pathlib import Path
 
 from reefcast.lock import exclusive_lock
-from reefcast_shore.archive import Archive
+from reefcast_shore.archive.database import Archive
 from reefcast_shore.desk import Desk
 from reefcast_shore.heartbeat import Heartbeat
-from reefcast_shore.server import make_server
+from reefcast_shore.housekeeper import Housekeeper
+from reefcast_shore.notices.post import Post
+from reefcast_shore.page.app import make_app
+from reefcast_shore.page.server import serving
+from reefcast_shore.page.shore import Shore
 from reefcast_shore.settings import WatchConfig
 from reefcast_shore.subscriber import Subscriber
-from reefcast_shore.views import View, buoy_view, fleet_view, weather_view
 from reefcast_shore.weather import open_meteo
 from reefcast_shore.weather.courier import Courier, WeatherSource
-from reefcast_shore.webhook import WebhookSender
 
 
 @contextmanager
@@ -26,47 +28,39 @@ def watching(
     """Yields the page's address, and the thread that must stay alive. The demo brings its own `weather`."""
     if config.weather:
         weather = WeatherSource(partial(open_meteo.forecast, config.weather), open_meteo.CREDIT)
+    stopping = threading.Event()
+    post = Post(config, now_s, stopping)
     with exclusive_lock(Path(config.state)), closing(Archive(Path(config.state))) as archive:
-        stopping = threading.Event()
-        desk = Desk(archive, now_s, config.retired)
+        desk = Desk(config, archive, post, now_s)
         subscriber = Subscriber(config.mqtt, desk, stopping, persistent, wants_weather=bool(config.positions))
-        sender = WebhookSender(config.webhook, desk.outbox, stopping)
+        housekeeper = Housekeeper(desk, archive, config.archive_mb, stopping)
 
-        def can_wake_someone() -> bool:
-            return subscriber.is_listening() and sender.is_alive() and not sender.error
+        def can_wake_everyone() -> bool:
+            return subscriber.is_listening() and not post.unreachable()
 
-        heartbeat = Heartbeat(config.heartbeat_url or "", can_wake_someone, stopping)
+        heartbeat = Heartbeat(config.heartbeat_url or "", can_wake_everyone, stopping)
         afloat = {name: position for name, position in config.positions.items() if name not in config.retired}
         courier = Courier(weather, afloat, config.mqtt, now_s, stopping) if weather else None
 
-        def api(path: str) -> View | None:
-            errors = (subscriber.error, sender.error, desk.disk_error, heartbeat.error, courier and courier.error)
-            common = {"now_s": now_s(), "problems": list(filter(None, errors)), "ignored": desk.fleet.ignored}
-            listening = subscriber.is_listening()
-            if path == "/api/fleet":
-                return common | {"buoys": fleet_view(list(desk.fleet.buoys.values()), now_s(), listening)}
-            if buoy := desk.fleet.buoys.get(path.removeprefix("/api/buoy/")):
-                return (
-                    common
-                    | buoy_view(buoy, archive, now_s(), listening)
-                    | weather_view(desk.weather.get(buoy.name), archive)
-                )
-            return None
+        def problems() -> list[str]:
+            errors = [subscriber.error, *post.errors(), desk.disk_error, heartbeat.error]
+            errors.append(courier.error if courier else None)
+            return [*filter(None, errors), *housekeeper.thinning.values()]
 
-        with make_server((config.listen, config.port), api) as server:
+        app = make_app(Shore(config, desk, archive, subscriber.is_listening, problems))
+        with serving(app, config.listen, config.port) as address:
+            post.start()
             subscriber.start()
-            sender.start()
-            threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+            housekeeper.start()
             if config.heartbeat_url:
                 heartbeat.start()
             if courier:
                 courier.start()
             try:
-                yield f"http://{config.listen}:{server.server_port}/", subscriber
+                yield address, subscriber
             finally:
                 stopping.set()
-                server.shutdown()
                 subscriber.join(2)
-                sender.join(1)
-                if not subscriber.is_alive():
-                    desk.save()
+                housekeeper.join(2)
+                post.join()
+                desk.save()

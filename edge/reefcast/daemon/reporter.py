@@ -29,7 +29,6 @@ from reefcast.messages import (
     History,
     Observation,
     Sensor,
-    Threshold,
     VariableForecast,
     WireAlert,
     WireEndedAlert,
@@ -37,6 +36,7 @@ from reefcast.messages import (
     WireHeatStress,
     WireRisk,
     WireValue,
+    thresholds_of,
 )
 from reefcast.pipeline import IssuedForecast, Pipeline
 from reefcast.store.store import Outgoing, Store
@@ -93,7 +93,6 @@ class Reporter:
 
     def alert_set(self, now: Stamp) -> AlertSet:
         alerts = self._state.alerts
-        rules = self._pipeline.lookout.rules
         return AlertSet(
             buoy=self._config.buoy,
             time_trusted=now.trusted,
@@ -101,9 +100,7 @@ class Reporter:
             series=alerts.series,
             sequence=alerts.next_sequence(now.utc_s),
             active=self._active(),
-            thresholds=[
-                Threshold(rule.name, rule.severity, c.variable, c.threshold) for rule in rules for c in rule.when
-            ],
+            thresholds=thresholds_of(self._pipeline.lookout.rules),
             ended=recast(alerts.recently_ended(moment(now.utc_s)), list[WireEndedAlert]),
         )
 

@@ -1,0 +1,1 @@
+"""What is kept ashore, in one SQLite file."""

@@ -1,0 +1,117 @@
+"""Everyone who is told, each with an outbox and a thread for every service, so that none waits for another."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from reefcast_shore.notices import webhook
+from reefcast_shore.notices.notice import FleetNews, News, Notice
+from reefcast_shore.notices.outbox import Outbox
+from reefcast_shore.notices.sender import Send, Sender
+from reefcast_shore.settings import Person, Recipient, WatchConfig
+
+log = logging.getLogger(__name__)
+WEBHOOK = Person(name="the webhook")  # it hears everything, once
+Waiting = Mapping[str, Mapping[int, Notice]]  # by outbox, and then by number
+_DAYTIME_HOURS = range(8, 20)
+
+
+class _Route(NamedTuple):
+    person: Person
+    key: str  # of its outbox. It is not the URL, so that mending a URL keeps what waits for it
+    outbox: Outbox
+    sender: Sender
+
+
+def services_of(recipient: Recipient) -> list[Send]:
+    from reefcast_shore.notices.services import AppriseService  # 30 MB, which a shore without recipients is spared
+
+    return [AppriseService(recipient.name, number, url) for number, url in enumerate(recipient.urls, 1)]
+
+
+class Post:
+    def __init__(self, config: WatchConfig, now_s: Callable[[], float], stopping: threading.Event) -> None:
+        self._page_url = config.page_url
+        self._now_s = now_s
+        self._routes: list[_Route] = []
+        self.recipients = {recipient.name: recipient for recipient in config.recipient}
+        self.people: list[Person] = [*config.recipient]
+        services: list[tuple[Person, str, Send]] = [
+            (recipient, f"{recipient.name}/{number}", send)
+            for recipient in config.recipient
+            for number, send in enumerate(services_of(recipient), 1)
+        ]
+        if config.webhook:
+            self.people.append(WEBHOOK)
+            services.append((WEBHOOK, "webhook", partial(webhook.post, config.webhook)))
+        for person, key, send in services:
+            outbox = Outbox()
+            self._routes.append(
+                _Route(person, key, outbox, Sender(send, outbox, partial(self._is_night, person), stopping))
+            )
+
+    def _is_night(self, person: Person) -> bool:
+        """A reminder reaches the webhook at any hour, since its priority tells it to make no sound."""
+        return person is not WEBHOOK and person.style.local(self._now_s()).hour not in _DAYTIME_HOURS
+
+    def restore(self, saved: Waiting) -> None:
+        outboxes = {route.key: route.outbox for route in self._routes}
+        for key, notices in saved.items():
+            if key in outboxes:
+                outboxes[key].restore(notices)
+            else:
+                log.warning("%d notices waited for %s, which has left the configuration", len(notices), key)
+
+    def start(self) -> None:
+        for route in self._routes:
+            route.sender.start()
+
+    def join(self) -> None:
+        """A notice that is on its way gets a moment to arrive, so that it is not sent again."""
+        for route in self._routes:
+            route.sender.join(max(1 / len(self._routes), 0.2))
+
+    def tell(self, news: News, also: Collection[str] = ()) -> None:
+        """`also` names people who are told even if it is not their buoy or their severity."""
+        for person in self.people:
+            if news.is_for(person) or person.name in also:
+                self.send(person, news.words(person.style), news.buoy)
+
+    def tell_of_fleet(self, all_news: Iterable[FleetNews]) -> None:
+        for news in all_news:
+            for person in self.people:
+                own = [buoy for buoy in news.buoys if person.looks_after(buoy)]
+                if own and news.severity in person.severities:
+                    self.send(person, news.words(own, person.style), own[0] if len(own) == 1 else None)
+
+    def send(self, person: Person, notice: Notice, buoy: str | None) -> None:
+        if self._page_url and person is not WEBHOOK:
+            link = self._page_url.rstrip("/") + (f"/#{buoy}" if buoy else "/")
+            notice = notice._replace(text=f"{notice.text}\n{link}")
+        for route in self._routes:
+            if route.person is person:
+                route.outbox.add(notice)
+
+    def cancel(self, subject: str) -> None:
+        for route in self._routes:
+            route.outbox.cancel(subject)
+
+    @property
+    def changes(self) -> int:
+        return sum(route.outbox.changes for route in self._routes)
+
+    def waiting(self) -> Waiting:
+        return {route.key: notices for route in self._routes if (notices := route.outbox.snapshot())}
+
+    def errors(self) -> list[str]:
+        return [error for route in self._routes if (error := route.sender.error)]
+
+    def unreachable(self) -> list[str]:
+        """The people none of whose services works."""
+        reached = {route.person.name for route in self._routes if route.sender.is_alive() and not route.sender.error}
+        return [person.name for person in self.people if person.name not in reached]
+
+    def wakes_someone_for(self, buoy: str) -> bool:
+        return any("alarm" in person.severities and person.looks_after(buoy) for person in self.people)

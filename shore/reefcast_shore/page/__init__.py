@@ -1,0 +1,1 @@
+"""The page for a phone, and the data behind it."""
