@@ -28,7 +28,7 @@ lint: .venv/test.installed
 	test ! -d .venv/conda || .venv/conda/bin/biome ci --error-on-warnings
 
 test: lint
-	sh .ci/packages $(TOOLS) $(ARM_TOOLS)
+	sh .ci/packages $(TOOLS) $(ARM_TOOLS) influxdb
 	$(BIN)/pytest -n 3 --dist loadgroup -m "not trixie"
 
 test-quick: .venv/test.installed

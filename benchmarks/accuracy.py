@@ -18,7 +18,7 @@ from reefcast.core.series import HISTORY_HOURS, HourlySeries, as_readings
 from reefcast.core.variables import DO_MGL, FORECAST_VARIABLES, VARIABLE_COUNT, present
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast_trainer.evaluate import oxygen
 from reefcast_trainer.evaluate.benchmark_data import FULL, prepare
 from reefcast_trainer.evaluate.replay import Forecaster, Replay
@@ -48,7 +48,7 @@ def periods(name):
 
 def site_bundle(name):
     if not (path := WORK / f"{name}.reef").exists():
-        write_plain_csv(WORK / "history.csv", periods(name)[0])
+        write_hourly(WORK / "history.csv", periods(name)[0])
         position = "--position={},{}".format(*SCORED[name].position)
         subprocess.run(
             [sys.executable, "-m", "reefcast", "train", WORK / "history.csv", position, "--out", path],
@@ -121,7 +121,7 @@ def short_records():
         general = errors_of(Forecaster.of(Model(GENERAL)).predict(test).value, test).ratio()
         for days in (14, 30, 90):
             cuts = [slice(end - 24 * days, end) for end in (len(history.hours), len(history.hours) - 4380)]
-            fits = [train_site(name, history.part(c), load_recipe("default"), station.position, 0) for c in cuts]
+            fits = [train_site(history.part(c), load_recipe("default"), station.position, 0) for c in cuts]
             worse = max(errors_of(fit.fitted.predict(test).value, test).ratio() for fit in fits)
             rows.setdefault(name, {})[f"{days} days"] = worse / general
     print(markdown(pd.DataFrame(rows).T))

@@ -14,6 +14,7 @@ from reefcast.forecast.bundle import BUOY_PLATFORM, THIS_PLATFORM
 from reefcast.forecast.model import Model
 from reefcast_trainer.compile import forest_c, toolchain
 from reefcast_trainer.compile.assemble import assemble
+from reefcast_trainer.evaluate.verdict import manifest_of, validation_scores
 from reefcast_trainer.fit.general import general_recipe
 from reefcast_trainer.fit.training import train_site
 from reefcast_trainer.models.recipe import load_recipe
@@ -36,20 +37,17 @@ station = general_recipe().station[0]
 times = {}
 record = station.read(Path(sys.argv[1]), whole=True)
 done = []
-print(
-    "fitting: "
-    f"{seconds(lambda: done.append(train_site('paper', record, load_recipe('paper'), station.position, 0))):.0f} s"
-)
+print(f"fitting: {seconds(lambda: done.append(train_site(record, load_recipe('paper'), station.position, 0))):.0f} s")
 (training,) = done
 timed(forest_c, "write_c", times)
 timed(toolchain, "build_library", times)
 with tempfile.TemporaryDirectory() as name:
     assemble(
         Path(name, "paper.reef"),
-        training.manifest,
+        manifest_of("paper", training, validation_scores("paper", training), load_recipe("paper"), 0),
         training.fitted,
         training.error_scenarios,
-        training.validation,
+        training.held,
         say=print,
     )
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")

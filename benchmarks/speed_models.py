@@ -17,7 +17,8 @@ from reefcast.forecast.bundle import THIS_PLATFORM
 from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.model import Model
 from reefcast.forecast.runtime import load_forest, onnx_session
-from reefcast.plain_csv import hour_labels, write_plain_csv
+from reefcast.outlets.csv_file import hour_labels
+from reefcast.outlets.files import write_hourly
 from reefcast_trainer.compile import forest_c, toolchain
 from reefcast_trainer.fit.general import general_recipe
 from reefcast_trainer.windows import windows_of
@@ -32,7 +33,7 @@ def measure(table, stations, work):
     earlier_hours = len(record.hours) - YEAR
     for size, count in (("6 months", earlier_hours // 10), ("5 years", earlier_hours)):
         history = record.part(slice(count))
-        write_plain_csv(work / "history.csv", history)
+        write_hourly(work / "history.csv", history)
         began = time.perf_counter()
         peak_mb = run(*REEFCAST, "train", work / "history.csv", "--position=37.22,-76.39", "--out", work / "site.reef")
         ours = time.perf_counter() - began
@@ -64,7 +65,7 @@ def whole_forecast(table, size, bundle, forests, rows, windows):
 
 
 def hindcast(table, size, record, forests, scaler, work):
-    write_plain_csv(work / "later.csv", record)
+    write_hourly(work / "later.csv", record)
     rows, _, _, kept = rivals.examples(windows_of(record, None), scaler)
 
     def rival():

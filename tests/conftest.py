@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 from support import ROOT, START, Mosquitto, Phone, Rig, Subscriber, eventually, kept, reefcast, tool, unavailable
 
 from reefcast.core.series import HourlySeries
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast.simulator.estuary import estuary
 from reefcast_shore.settings import load_watch_config
 from reefcast_shore.watch import watching
@@ -80,7 +80,7 @@ def site_bundle(made_once):
     """Trained by the real command, on most of a synthetic year."""
 
     def train(folder):
-        write_plain_csv(folder / "site.csv", synthetic_record(days=300))
+        write_hourly(folder / "site.csv", synthetic_record(days=300))
         (folder / "site.txt").write_text(
             reefcast("train", folder / "site.csv", "--position=37.2,-76.4", "--out", folder / "site.reef")
         )
@@ -103,7 +103,7 @@ def retrained_bundle(made_once):
                 eventually(lambda: len(kept(address, "demo", "ph")) >= 240, step_s=0.2)
         reefcast("watch", "--config", "watch.toml", "--export", "demo", "--out", "demo.csv", cwd=folder)
         earlier = np.arange(START - 24 * 150, START)
-        write_plain_csv(folder / "logger.csv", HourlySeries(earlier, estuary(earlier, seed=2)))
+        write_hourly(folder / "logger.csv", HourlySeries(earlier, estuary(earlier, seed=2)))
         reefcast("train", "logger.csv", "demo.csv", "--position=37.2,-76.4", "--out", "new.reef", cwd=folder)
 
     return made_once("retrained", retrain) / "new.reef"

@@ -138,7 +138,7 @@ class Farm:
         if self._subscriber and self.broker.process.poll() is None:
             self.wait_for_shore()
             if self.webhook_works:
-                eventually(lambda: not self._subscriber.desk.post.waiting())
+                eventually(lambda: not any(self._subscriber.desk.post.waiting().values()))
 
     refused_topics = ()
 

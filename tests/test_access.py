@@ -24,8 +24,9 @@ PATHS += [f"api/buoy/north/{table}.csv" for table in ("hourly", "readings", "ale
 
 @pytest.fixture
 def in_alarm(farm):
-    """With a logger that also sends its position."""
-    farm.configure('"temperature", "salinity", "do_mgl", "latitude", "gps_lon"')
+    """With a logger that also sends its position, and a rule on that."""
+    adrift = 'name = "adrift"\nmessage = "Adrift"\nwhen = [{ variable = "latitude", above = 37 }]'
+    farm.configure('"temperature", "salinity", "do_mgl", "latitude", "gps_lon"', more=f"[[alerts.rule]]\n{adrift}")
     farm.water = lambda minute: {"do_mgl": 1.0, "latitude": 37.21234, "gps_lon": -76.39876}
     farm.run(0.2)
     return farm

@@ -6,11 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from fnmatch import fnmatch
 
 import arm64
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 from arm64 import run
 from harbour import guarded_broker, write_shore
@@ -335,23 +337,34 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(source, wheels, tm
     pip_install = [*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"]
     run(*pip_install, f"reefcast @ {where}")
     installed = {line.split("==")[0].lower() for line in run(*pip, "list", "--format=freeze").split()}
-    assert installed == {
-        "reefcast",
-        "cryptography",
-        "cffi",
-        "pycparser",
-        "msgspec",
-        "numpy",
-        "onnxruntime",
-        "paho-mqtt",
-        "pyserial",
-        "flatbuffers",
-        "packaging",
-        "protobuf",
-    }
+    assert {"flask", "apprise"} <= installed and not installed & {"pandas", "pyarrow", "scipy", "torch", "netcdf4"}
     refused = subprocess.run(
         [command, "train", "a.csv", "--out", "a.reef"], cwd=tmp_path, capture_output=True, text=True
     )
     assert "pip install '.[train]'" in refused.stderr
+    refused = subprocess.run([command, "watch", "--export", "a", "--out", "a.nc"], cwd=tmp_path, capture_output=True)
+    assert b"pip install '.[files]'" in refused.stderr
     run(*pip_install, f"reefcast[demo] @ {where}")
     assert "forecast by general" in run(command, "demo", "--hours", "14", cwd=tmp_path, env={"PATH": os.defpath})
+
+
+@pytest.mark.arm64
+def test_the_python_examples_run_from_an_installed_wheel_and_give_the_commands_numbers(wheels, tmp_path):
+    """The wheel goes into a folder of its own, and borrows only the libraries from this environment."""
+    installed = tmp_path / "installed"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", installed, next(wheels.glob("reefcast-*.whl")))
+    environment = os.environ | {"PYTHONPATH": f"{installed}{os.pathsep}{sysconfig.get_path('purelib')}"}
+
+    def python(*arguments):  # -S leaves out the checkout's own editable install
+        return run(sys.executable, "-S", *arguments, cwd=tmp_path, env=environment)
+
+    python("-m", "reefcast_trainer.synthetic", "water.csv")
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    keep = 'water.loc[:"2024-11"].to_csv("early.csv"); summer.to_csv("summer.csv"); forecasts.to_parquet("f.parquet")'
+    said = python("-c", "\n".join([*examples, keep, "print(reefcast.__file__); print(scores)"]))
+    assert str(installed) in said and "is no time zone" in said
+    (tmp_path / "again").mkdir()
+    python("-m", "reefcast", "train", "early.csv", "--position=37.2,-76.4", "--out", "again/site.reef")
+    by_command = python("-m", "reefcast", "hindcast", "summer.csv", "--model", "again/site.reef", "--out", "g.parquet")
+    assert by_command.endswith(said.rpartition("__init__.py\n")[2])
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "f.parquet"), pd.read_parquet(tmp_path / "g.parquet"))

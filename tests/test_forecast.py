@@ -15,7 +15,7 @@ from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
 from reefcast.forecast.naive import naive_forecasts, naive_prediction
 from reefcast.forecast.prediction import Prediction
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast.simulator.estuary import POSITION, estuary
 from reefcast_trainer.models.fitted import errors_of
 from reefcast_trainer.windows import windows_of
@@ -147,9 +147,9 @@ def test_no_forecast_or_band_sees_the_future(tmp_path):
     water[98:101, SALINITY] = np.nan
     water[99, TEMPERATURE] = 44
     for name, count in (("whole", 150), ("cut", 100)):
-        write_plain_csv(tmp_path / f"{name}.csv", HourlySeries(HOURS[:count], water[:count]))
-        reefcast("hindcast", tmp_path / f"{name}.csv", "--out", tmp_path / f"{name}.out")
-    whole, cut = (pd.read_csv(tmp_path / f"{name}.out") for name in ("whole", "cut"))
+        write_hourly(tmp_path / f"{name}.csv", HourlySeries(HOURS[:count], water[:count]))
+        reefcast("hindcast", tmp_path / f"{name}.csv", "--out", tmp_path / f"{name}.txt")
+    whole, cut = (pd.read_csv(tmp_path / f"{name}.txt") for name in ("whole", "cut"))
     assert (
         list(cut) == ["issued_at", "valid_at", "variable", "value", "lower", "upper"]
         and len(cut) == (100 - 11) * 24 * 7

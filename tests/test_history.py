@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 
 import numpy as np
@@ -16,6 +17,7 @@ from support import START, Subscriber, eventually, free_port, get, reefcast
 from reefcast.alerts.rules import shipped_rules
 from reefcast.core.variables import DO_MGL, FORECAST_VARIABLES, TEMPERATURE
 from reefcast.messages import thresholds_of
+from reefcast_shore import desk
 from reefcast_shore.style import Style
 
 
@@ -44,7 +46,7 @@ def test_every_zoom_keeps_the_true_lows_and_highs_and_what_was_forecast(farm):
         oxygen = view["charts"][0]
         cells = pd.DataFrame({"low": oxygen["low"], "high": oxygen["high"] or oxygen["low"]}, view["times_s"]).dropna()
         expected = period.do_mgl.resample(cell).agg(["min", "max"])
-        assert cells.index.tolist() == [time.timestamp() for time in expected.index]
+        assert cells.index.tolist() == [each.timestamp() for each in expected.index]
         np.testing.assert_allclose(cells, expected, atol=0.0051)
         assert abs(oxygen["extremes"][0]["at_s"] - period.do_mgl.idxmin().timestamp()) < 3600
         on_the_hour = period.do_mgl[period.index.minute == 0]
@@ -65,8 +67,8 @@ def test_a_late_reading_and_a_corrected_time_change_days_that_were_already_summe
     late["values"] = {"do_mgl": {"value": 0.4, "unit": "mg/L", "flag": 1}}
     with Subscriber(farm.broker.port) as buoy:
         for revision, days_ago in enumerate([2, 1]):
-            time = pd.Timestamp(START_S - days_ago * 86400, unit="s", tz="UTC").isoformat()
-            buoy.client.publish("reefcast/north/observation", json.dumps(late | {"revision": revision, "time": time}))
+            taken = pd.Timestamp(START_S - days_ago * 86400, unit="s", tz="UTC").isoformat()
+            buoy.client.publish("reefcast/north/observation", json.dumps(late | {"revision": revision, "time": taken}))
             eventually(lambda days_ago=days_ago: lowest() == {"text": "0.4 mg/L", "at_s": START_S - days_ago * 86400})
 
 
@@ -96,6 +98,44 @@ def test_alerts_visits_and_silences_are_kept_even_from_a_backlog(farm):
     view = charts(farm, START_S, START_S + 86400)
     assert view["marks"]["alarm"] == [[START_S + 3600, START_S + 4.25 * 3600]]
     assert [each["until_s"] for each in view["happenings"] if each["kind"] == "silent"] == [None, START_S + 9 * 3600]
+
+
+def test_a_silence_keeps_its_own_hours_when_watch_hears_of_its_end_late(farm):
+    farm.run(2)
+    farm.pass_minutes(300)
+    farm.stop_watch()
+    farm.run(6)
+    farm.start_watch()
+    (silence,) = eventually(lambda: charts(farm, START_S, START_S + 86400)["marks"].get("silent"))
+    assert silence == [START_S + 3600, START_S + 7 * 3600]
+
+
+def test_an_alert_keeps_its_age_when_a_reboot_moves_an_unset_clock(farm):
+    farm.reboot(clock_error_s=-40 * 86400)
+    farm.water = lambda minute: {"do_mgl": 1.0}
+    farm.run(1)
+    eventually(lambda: farm.card()["alerts"][0].get("since_s"))
+    farm.reboot(clock_error_s=-3 * 86400)
+    farm.run(1)
+    assert farm.card()["alerts"][0]["since_s"] == pytest.approx(START_S, abs=1000)
+
+
+def test_a_shore_that_learns_the_time_late_calls_nobody_silent_or_overdue(farm, monkeypatch):
+    farm.run(1)
+    stepped_s = desk._wall_offset_s() + 60 * 86400
+    with farm._subscriber.desk._lock:
+        monkeypatch.setattr(desk, "_wall_offset_s", lambda: stepped_s)
+        farm.clock.true_s += 60 * 86400
+    farm.run(2)
+    time.sleep(2.5)  # by when the housekeeper has looked for chores
+    assert farm.phone.notices == [] and get(farm.address, "/api/buoy/north/alerts.csv") == []
+
+
+def test_a_damaged_reading_costs_only_itself(farm):
+    water = with_history(farm, days=3)
+    with closing(sqlite3.connect(farm.folder / "shore/watch.db")) as database, database:
+        database.execute("UPDATE observations SET payload = substr(payload, 1, 20) WHERE rowid = 100")
+    assert len(farm.kept()) == len(water) - 1 and charts(farm, START_S - 90 * 86400, START_S)["charts"]
 
 
 def test_an_export_has_every_channel_and_train_takes_none_for_what_it_resembles(farm):

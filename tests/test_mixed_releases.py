@@ -14,7 +14,7 @@ from support import REEFCAST, eventually, get, process, reefcast
 
 from reefcast.forecast.bundle import Bundle
 from reefcast.forecast.model import Model
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast_demo.broker import free_port
 from reefcast_trainer.evaluate.replay import Forecaster
 from reefcast_trainer.files.readings import ReadOptions
@@ -100,6 +100,7 @@ def test_an_old_watch_tells_a_new_buoys_alarm_and_its_archive_opens_whole(farm, 
         farm.address, f"/api/buoy/north/charts?from={farm.clock.true_s - 30 * 86400:.0f}&to={time.time() + 9999:.0f}"
     )
     assert month["charts"][0]["extremes"][1]["text"] == "8.0 mg/L"  # which only the old one heard
+    assert month["kept_since_s"]
 
 
 def test_an_old_database_opens_with_its_outbox_and_its_standing_alarm(farm, run_old_buoy):
@@ -130,7 +131,7 @@ def test_an_old_bundle_forecasts_as_it_did_and_an_old_buoy_says_why_it_refuses_a
     old_reefcast("train", site_bundle.with_suffix(".csv"), "--position=37.2,-76.4", "--out", old_bundle)
     assert Bundle(old_bundle).manifest.forest_outputs
     water = tmp_path / "water.csv"
-    write_plain_csv(water, synthetic_record(days=10, seed=4))
+    write_hourly(water, synthetic_record(days=10, seed=4))
     old_reefcast("hindcast", water, "--model", old_bundle, "--out", tmp_path / "old.csv")
     reefcast("hindcast", water, "--model", old_bundle, "--out", tmp_path / "new.csv")
     old, new = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("old", "new"))

@@ -19,7 +19,7 @@ from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.outlook import Outlook
 from reefcast.forecast.prediction import HIGH, LEVELS, LOW, Prediction
 from reefcast.forecast.skill import Skill
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast.simulator.estuary import POSITION, estuary
 from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.windows import windows_of
@@ -133,7 +133,7 @@ def test_every_message_gives_one_low_and_hindcast_gives_the_same_risks(rig, hear
     assert low["value"] == pytest.approx(rig.values[72:96, DO_MGL].min(), abs=1)  # it falls by 1 mg/L a day
     assert "2026-07-13T07" <= low["expected_at"] <= "2026-07-13T12" and oxygen["high"]["value"] > low["value"] + 2
 
-    write_plain_csv(tmp_path / "water.csv", HourlySeries(rig.hours[:72], rig.values[:72]))
+    write_hourly(tmp_path / "water.csv", HourlySeries(rig.hours[:72], rig.values[:72]))
     position = "--position={},{}".format(*POSITION)
     reefcast("hindcast", "water.csv", position, "--out", "out.csv", "--risks", "risks.csv", cwd=tmp_path)
     risks = pd.read_csv(tmp_path / "risks.csv")

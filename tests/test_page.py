@@ -97,6 +97,14 @@ def test_the_worst_is_first_with_a_line_for_each_cause_in_one_unit_and_no_mislea
         assert "°C" not in page.locator("main").text_content()
 
 
+def test_a_forecast_that_the_water_has_overtaken_does_not_lead(farm, screens):
+    farm.configure(top="sample_minutes = 15")
+    farm.water = lambda minute: {"do_mgl": 0.8} if minute >= 13 * 60 + 15 else {}
+    farm.run(13.5)
+    for page in screens(f"{farm.address}#north"):
+        expect(page.locator(".outlook")).to_have_text("Oxygen is 0.8 mg/L now")
+
+
 def test_with_the_broker_down_figures_are_grey_under_a_banner_that_stays(farm, screens):
     farm.run(14)
     farm.broker.__exit__()
@@ -145,7 +153,7 @@ def test_an_unset_clock_is_shown_and_changes_nothing_else(farm, screens):
         expect(page.locator(".badge")).to_have_text(["No alerts"])
         expect(page.locator("a.card")).to_contain_text("Clock not set")
         page.locator("a.card").tap()
-        expect(page.locator(".outlook")).to_contain_text("Lowest oxygen")
+        expect(page.locator(".chart").first).to_contain_text("Forecast low")
         expect(touch(page.locator(".chart").first, 2 / 3)).to_contain_text("Friday 9 AM: 6.5 mg/L")
     farm.stop_watch()
     (farm.folder / "shore").rename(farm.folder / "forgotten")

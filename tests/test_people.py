@@ -142,6 +142,38 @@ def test_acknowledging_stops_the_repeats_but_not_those_of_a_relapse(farm, ntfy, 
     eventually(lambda: wait(farm, 5) or ntfy.titles("grower")[4:6] == [HYPOXIA, STILL], 10)
 
 
+def test_a_dead_service_gets_no_stale_word_after_a_relapse_and_its_queue_passes_to_no_working_one(farm, ntfy, on_call):
+    dead = f"ntfy://127.0.0.1:{free_port()}/dead"
+
+    def restart_with(*urls):
+        farm.restart_watch(**on_call | {"recipient": [Recipient(name="grower", urls=list(urls))]})
+
+    restart_with(dead, dead + "2", ntfy.url("well"))
+    farm.webhook_works = False
+    farm.configure()
+    farm.water = lambda minute: {"do_mgl": 1.0} if minute < 30 or minute >= 180 else {}
+    farm.run(0.25)
+    acknowledge(farm)
+    farm.run(3)
+    eventually(lambda: len(ntfy.titles("well")) == 4)
+    restart_with(ntfy.url("well"), ntfy.url("mended"))
+    farm.webhook_works = True
+    farm.settle()
+    assert ntfy.titles("mended") == [HYPOXIA, HYPOXIA] and len(ntfy.titles("well")) == 4
+
+
+def test_a_service_visit_holds_the_repeats(farm, ntfy, on_call):
+    farm.water = hypoxic_from(0)
+    farm.run(1 / 60)
+    reefcast("service", "start", "--config", farm.config_file)
+    farm.run(1 / 60)
+    wait(farm, 30)
+    assert STILL not in ntfy.titles("grower")
+    reefcast("service", "end", "--config", farm.config_file)
+    farm.run(1 / 60)
+    eventually(lambda: STILL in ntfy.titles("grower"))
+
+
 def test_neither_a_warning_nor_a_watch_repeats(farm, ntfy, on_call):
     farm.configure()
     farm.water = lambda minute: {"do_mgl": 4.7 + 2.4 * math.cos((minute / 60 - 21) / 24 * 2 * math.pi)}

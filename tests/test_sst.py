@@ -11,6 +11,7 @@ from support import reefcast
 from reefcast.errors import UserError
 from reefcast_trainer import metrics
 from reefcast_trainer.sst import models
+from reefcast_trainer.sst.baselines import baselines
 from reefcast_trainer.sst.grid import neighbour_columns
 from reefcast_trainer.sst.study import design
 
@@ -76,6 +77,20 @@ def test_the_four_nearest_coarse_cells_of_the_same_day():
         found["lat.n3"],
         found["lon.n3"],
     ) == (1, 2)
+
+
+def test_the_baselines_are_each_places_own_yesterday_and_its_mean_for_the_day_of_the_year():
+    days = pd.date_range("2001-01-01", "2003-12-31")
+    cells = [
+        (day.timestamp(), lat, 145, 100 * lat + day.day_of_year + (day.year - 2001) / 2)
+        for day in days
+        for lat in (1, 2)
+    ]
+    grid = pd.DataFrame(cells, columns=["time", "lat", "lon", "sst"])
+    study = design(grid, "sst", ["lat"])
+    found = baselines(grid, "sst", study)
+    np.testing.assert_allclose(study.test.target - found["Yesterday's value"], 1)
+    np.testing.assert_allclose(study.test.target - found["Day-of-year mean"], 0.75)
 
 
 def test_saved_trees_predict_as_the_fitted_ones():

@@ -14,7 +14,7 @@ from reefcast.core.variables import PH, TEMPERATURE, VARIABLE_COUNT
 from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
 from reefcast.forecast.summary import summarize
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast.simulator.estuary import POSITION
 from reefcast.store.store import Store
 from reefcast_trainer.models.fitted import errors_of
@@ -96,7 +96,7 @@ def test_a_restart_loses_none_of_the_weeks(rig, heard, tmp_path):
     published = max(heard.of("forecast"), key=lambda forecast: forecast["issued_at"])["variables"]["do_mgl"]["value"]
     last_forecasts = []
     for first in (0, 133 - 48):
-        write_plain_csv(tmp_path / "water.csv", HourlySeries(rig.hours[first:133], rig.values[first:133]))
+        write_hourly(tmp_path / "water.csv", HourlySeries(rig.hours[first:133], rig.values[first:133]))
         reefcast("hindcast", "water.csv", "--position={},{}".format(*POSITION), "--out", "out.csv", cwd=tmp_path)
         last_forecasts.append(pd.read_csv(tmp_path / "out.csv").query("variable == 'do_mgl'").value[-24:])
     assert np.allclose(last_forecasts[0], published, atol=1e-3)

@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 from support import START, eventually, reefcast
 
+from reefcast import train
 from reefcast.core.series import HourlySeries
 from reefcast.core.variables import FORECAST_VARIABLES, PH, by_variable, present
 from reefcast.errors import UserError
 from reefcast.forecast.bundle import Bundle
 from reefcast.forecast.installed import GENERAL, MODELS
 from reefcast.forecast.model import Model
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast.simulator.estuary import POSITION, estuary
 from reefcast_trainer.fit.training import train_site
 from reefcast_trainer.models.fitted import errors_of
@@ -40,14 +41,13 @@ def test_no_window_crosses_a_split():
     assert spans == [(0, 699), (700, 799), (800, 999)]
 
 
-def test_a_short_record_falls_back_to_the_general_model_and_says_so():
-    training = train_site("short", synthetic_record(days=9), load_recipe("default"), POSITION, 0)
-    assert "falls back to the general model" in training.manifest.verdict
-    assert errors_of(training.fitted.predict(UNSEEN).value, UNSEEN).ratio() == pytest.approx(
-        errors(GENERAL).ratio(), rel=1e-4
-    )
+def test_a_short_record_falls_back_to_the_general_model_and_says_so(tmp_path):
+    write_hourly(tmp_path / "short.csv", synthetic_record(days=9))
+    model = train(tmp_path / "short.csv", tmp_path / "short.reef", position=POSITION)
+    assert "falls back to the general model" in model.manifest.verdict
+    assert errors(model.path).ratio() == pytest.approx(errors(GENERAL).ratio(), rel=1e-4)
     with pytest.raises(UserError, match="at least a week"):
-        train_site("shorter", synthetic_record(days=3), load_recipe("default"), POSITION, 0)
+        train_site(synthetic_record(days=3), load_recipe("default"), POSITION, 0)
 
 
 def test_a_bad_recipe_names_its_key(tmp_path):
@@ -93,9 +93,7 @@ def test_the_site_model_beats_the_general_one_and_survives_a_lost_sensor(site_bu
 @pytest.mark.slow
 def test_the_same_input_and_seed_give_the_same_forecasts():
     forecasts = [
-        train_site("a", synthetic_record(days=60), load_recipe("default"), POSITION, seed)
-        .fitted.predict(UNSEEN)
-        .curves()
+        train_site(synthetic_record(days=60), load_recipe("default"), POSITION, seed).fitted.predict(UNSEEN).curves()
         for seed in (1, 1, 2)
     ]
     assert np.array_equal(forecasts[0], forecasts[1]) and not np.array_equal(forecasts[0], forecasts[2])
@@ -106,7 +104,7 @@ def test_the_demo_delivers_what_hindcast_says(site_bundle, broker, heard, tmp_pa
     water = estuary(LATER[:90], seed=5)
     water[30:32, 1] = water[50:60, 3] = water[70:72] = np.nan
     water[40, 0] = 44
-    write_plain_csv(tmp_path / "later.csv", HourlySeries(LATER[:90], water))
+    write_hourly(tmp_path / "later.csv", HourlySeries(LATER[:90], water))
     reefcast(
         "demo",
         "--data",
@@ -139,7 +137,7 @@ def test_an_edited_paper_recipe_runs_in_the_daemon(tmp_path, rig, heard):
     (tmp_path / "small.toml").write_text(recipe)
     hours, values = synthetic_record(days=60)
     values[:, [1, 4]] = np.nan
-    write_plain_csv(tmp_path / "site.csv", HourlySeries(hours, values))
+    write_hourly(tmp_path / "site.csv", HourlySeries(hours, values))
     reefcast("train", tmp_path / "site.csv", "--recipe", tmp_path / "small.toml", "--out", tmp_path / "paper.reef")
     manifest = Bundle(tmp_path / "paper.reef").manifest
     assert manifest.forest_outputs == 24 * 5 and any(v.weights["gru"] for v in manifest.variables.values())
@@ -162,7 +160,7 @@ def test_the_benchmark_scores_sites_on_identical_windows(tmp_path, monkeypatch):
         (tmp_path / site).mkdir()
         hours, values = synthetic_record(days=70, seed=seed)
         values[:, 2] *= np.nan if seed else 1
-        write_plain_csv(tmp_path / site / "a.csv", HourlySeries(hours, values + by_variable(tide=10 * seed)))
+        write_hourly(tmp_path / site / "a.csv", HourlySeries(hours, values + by_variable(tide=10 * seed)))
     monkeypatch.setattr(benchmark, "QUICK", Sizes((1, 24), (600, 100, 12), 0.04, 20))
     monkeypatch.setattr(
         "sys.argv",

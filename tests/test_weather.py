@@ -18,7 +18,7 @@ from test_parity import rows_of
 from reefcast.core.series import HourlySeries
 from reefcast.core.weather import WEATHER, WEATHER_VARIABLES
 from reefcast.messages import WEATHER_HOURS, Weather, schema_of
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast.sensors.settings import Channel
 from reefcast.simulator.estuary import water_and_weather
 from reefcast_shore.archive import weather as kept_weather
@@ -78,7 +78,7 @@ def forecasts_in(heard, count):
 
 
 def hindcast(rig, folder, hours, *options):
-    write_plain_csv(folder / "water.csv", HourlySeries(rig.hours[:hours], rig.values[:hours]))
+    write_hourly(folder / "water.csv", HourlySeries(rig.hours[:hours], rig.values[:hours]))
     said = reefcast("hindcast", "water.csv", "--position=37.2,-76.4", "--out", "out.csv", *options, cwd=folder)
     return pd.read_csv(folder / "out.csv"), said
 

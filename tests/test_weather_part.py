@@ -16,7 +16,7 @@ from reefcast.forecast.installed import GENERAL
 from reefcast.forecast.model import Model
 from reefcast.forecast.prediction import LIKELY, LOW
 from reefcast.forecast.weather_part import WeatherPart
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import write_hourly
 from reefcast.simulator.estuary import POSITION, water_and_weather
 from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.files.readings import ReadOptions
@@ -103,9 +103,9 @@ def test_sunlight_shows_a_wrong_time_zone():
 @pytest.mark.slow
 def test_a_site_model_uses_the_weather_from_its_first_day_and_is_no_worse_without(tmp_path):
     water, weather = synthetic_site(days=64)
-    write_plain_csv(tmp_path / "old.csv", water.part(slice(24 * 60)))
-    write_plain_csv(tmp_path / "new.csv", water.part(slice(24 * 58, None)))
-    write_plain_csv(tmp_path / "sky.csv", weather, WEATHER_VARIABLES)
+    write_hourly(tmp_path / "old.csv", water.part(slice(24 * 60)))
+    write_hourly(tmp_path / "new.csv", water.part(slice(24 * 58, None)))
+    write_hourly(tmp_path / "sky.csv", weather, WEATHER_VARIABLES)
     assert "cut the error of temperature" in reefcast(
         "train", "old.csv", "--weather", "sky.csv", "--out", "a.reef", cwd=tmp_path
     )
@@ -178,7 +178,7 @@ def test_weather_tables(tmp_path, kind):
     text, expected = TABLES[kind]
     (tmp_path / "sky.csv").write_text(text)
     zone = parse_zone("+09:00" if kind in ("plain", "Open-Meteo's own CSV", "NDBC") else "UTC")  # those know their own
-    weather = read_weather(tmp_path / "sky.csv", ReadOptions(zone, stations=("the water's",)), print)
+    weather = read_weather([tmp_path / "sky.csv"], ReadOptions(zone, stations=("the water's",)), print)
     np.testing.assert_allclose(weather.values[weather.hours == NOON][0], expected, atol=1e-3)
 
 
@@ -196,11 +196,11 @@ def test_weather_that_could_be_misread_is_refused(tmp_path, header, value, cause
     rows = "".join(f"2024-06-{day:02}T12:00Z,{value + day / 30}\n" for day in range(1, 31))
     (tmp_path / "sky.csv").write_text(f"time,{header}\n{rows}")
     with pytest.raises(UserError, match=cause):
-        read_weather(tmp_path / "sky.csv", ReadOptions(), print)
+        read_weather([tmp_path / "sky.csv"], ReadOptions(), print)
 
 
 def test_weather_of_another_period_or_as_the_output_is_refused(tmp_path):
-    write_plain_csv(tmp_path / "water.csv", HourlySeries(HOURS[:50], WATER[:50]))
+    write_hourly(tmp_path / "water.csv", HourlySeries(HOURS[:50], WATER[:50]))
     (tmp_path / "sky.csv").write_text(TABLES["plain"][0])
     command = "hindcast", "water.csv", "--weather", "sky.csv", "--out"
     assert "none of the record's hours" in reefcast(*command, "out.csv", cwd=tmp_path, ok=False)

@@ -35,7 +35,9 @@ from reefcast_shore.desk import Desk
 from reefcast_shore.settings import WatchConfig
 from reefcast_shore.watch import watching
 from reefcast_shore.weather.courier import WeatherSource
-from reefcast_trainer.commands.reading import read_files
+from reefcast_trainer.api.inputs import read_options
+from reefcast_trainer.commands.console import reading_in
+from reefcast_trainer.files.record import read_record
 
 _SUMMER_HOUR = int(np.datetime64("2026-07-10T00", "h").astype(int))
 _UNATTENDED_HOURS = 96
@@ -90,7 +92,7 @@ def main(arguments: Namespace) -> None:
     position = arguments.position
     source = None
     if arguments.files:
-        water = read_files(arguments).readings
+        water = read_record(arguments.files, read_options(reading_in(arguments)), print).readings
     else:
         print("The water in this demo is synthetic, and so is its weather.")
         hours = _SUMMER_HOUR + np.arange(-24 * HISTORY_DAYS, max(arguments.hours or 0, 20 * 365 * 24))

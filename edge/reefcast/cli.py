@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import sys
+import warnings
 from importlib.metadata import entry_points, version
 from pathlib import Path
 
@@ -58,8 +59,8 @@ def _add_buoy_commands(commands: Commands) -> None:
     add("status", "show the buoy's health").add_argument(
         "--check", action="store_true", help="fail unless the daemon is running and making progress"
     )
-    export = add("export", "write the stored readings as the plain CSV")
-    export.add_argument("--out", type=Path, required=True)
+    export = add("export", "write the stored readings to a file")
+    export.add_argument("--out", type=Path, required=True, help=".csv, .parquet or .nc")
     export.add_argument("--raw", action="store_true", help="every reading, with its flag and origin")
     model = add("model", "install, show or roll back the site model")
     model.add_argument("action", choices=["install", "show", "rollback"])
@@ -96,6 +97,7 @@ def main() -> None:
     logging.basicConfig(format="%(levelname)s %(message)s")
     logging.getLogger("reefcast").setLevel(logging.INFO)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads cost the buoy memory, and fight the trainer's
+    warnings.showwarning = lambda message, *_where, **_more: print(f"Warning: {message}")
     module, function = arguments.work.split(":")
     try:
         getattr(importlib.import_module(module), function)(arguments)

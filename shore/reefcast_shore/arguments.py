@@ -27,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     action.add_argument(
         "--export",
         metavar="BUOY",
-        help="write that buoy's record to --out as the plain CSV, with any weather beside it",
+        help="write that buoy's record to --out (.csv, .parquet or .nc), with any weather beside it",
     )
     watch.add_argument("--out", type=Path)
     watch.add_argument("--raw", action="store_true", help="with --export: every reading, with its flag and origin")

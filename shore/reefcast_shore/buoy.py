@@ -105,6 +105,12 @@ class Buoy(Struct):
         active = [alert for source in self.sources.values() for alert in source.active]
         return sorted([*active, *self._listed_only_in_health(active)], key=urgency)
 
+    def follow_shore_clock(self, step_s: float) -> None:
+        """The shore's own clock has been corrected, which says nothing of the buoy."""
+        self.first_seen_s += step_s
+        self.heard_s = self.heard_s and self.heard_s + step_s
+        self.clock_error_s = None if self.clock_error_s is None else self.clock_error_s + step_s
+
     def thresholds(self) -> list[Threshold]:
         return self.alert.thresholds if self.alert else []
 

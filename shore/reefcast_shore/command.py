@@ -6,17 +6,17 @@ import sys
 import time
 from argparse import Namespace
 from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 
 from reefcast.core.weather import WEATHER_VARIABLES
-from reefcast.durable import check_destination, replacing
 from reefcast.errors import UserError
-from reefcast.plain_csv import weather_beside, write_plain_csv
+from reefcast.outlets.export import export
+from reefcast.outlets.files import check_table, weather_beside, write_hourly
+from reefcast.outlets.series import Site
 from reefcast_shore.archive import state, weather
 from reefcast_shore.archive.database import Archive
 from reefcast_shore.archive.format import FILE_NAME
-from reefcast_shore.archive.tables import Record, as_csv
+from reefcast_shore.archive.tables import Record
 from reefcast_shore.notices import fleet_words, webhook
 from reefcast_shore.notices.post import WEBHOOK, services_of
 from reefcast_shore.notices.sender import Send
@@ -25,22 +25,18 @@ from reefcast_shore.watch import watching
 
 
 def _export(config: WatchConfig, buoy: str, out: Path, raw: bool) -> None:
-    check_destination(out, Path(config.state, FILE_NAME))
+    check_table(out, Path(config.state, FILE_NAME))
+    site = Site(buoy, config.positions.get(buoy))
     with Archive(Path(config.state)).reading() as database:
         record = Record(database, buoy)
-        rows = record.readings() if raw else record.hourly()
-        first_rows = list(islice(rows, 2))
-        if len(first_rows) < 2:
-            raise UserError(
-                f"{config.state} has no reading {'' if raw else 'with a trusted time '}from {buoy!r}; "
-                f"its buoys are: {', '.join(state.buoys(database)) or 'none'}"
-            )
-        with replacing(out) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-            file.writelines(as_csv(chain(first_rows, rows)))
+        if next(record.readings(), None) is None:
+            known = ", ".join(state.buoys(database)) or "none"
+            raise UserError(f"{config.state} has no reading from {buoy!r}; its buoys are: {known}")
+        export(out, record.readings(), site, raw)
         print(f"Wrote {out}")
         day_ahead = weather.since(database, buoy)
     if len(day_ahead.hours) and not raw:
-        write_plain_csv(weather_beside(out), day_ahead, WEATHER_VARIABLES)
+        write_hourly(weather_beside(out), day_ahead, WEATHER_VARIABLES, site)
         print(f"Wrote {weather_beside(out)}, the weather as it was forecast a day ahead, for `train --weather`")
 
 

@@ -15,7 +15,7 @@ from reefcast.messages import Forecast, Health, Observation, Weather, decode_wea
 from reefcast_shore.archive import events, forecasts, observations, state, weather
 from reefcast_shore.archive.database import Archive, ArchiveError
 from reefcast_shore.archive.stored import StoredBuoy
-from reefcast_shore.buoy import Arrival, Buoy, Payload, Report, clock_s_of
+from reefcast_shore.buoy import SILENT_AFTER_S, Arrival, Buoy, Payload, Report, clock_s_of
 from reefcast_shore.fleet import MAX_BUOYS, Fleet
 from reefcast_shore.notices import announcer, chores, fleet_words
 from reefcast_shore.notices.chases import Chaser
@@ -28,7 +28,14 @@ from reefcast_shore.settings import WatchConfig
 log = logging.getLogger(__name__)
 _FRESH_S = 15 * 60
 _SAVE_INTERVAL_S = 1
+_MACHINE = Clock()
+_CLOCK_STEP_S = 60
 DISK_RETRY_S = 10.0
+
+
+def _wall_offset_s() -> float:
+    """It changes when the clock is set, and not while the machine sleeps."""
+    return _MACHINE.wall_s() - _MACHINE.monotonic_s()
 
 
 @dataclass
@@ -52,6 +59,7 @@ class Desk:
         self.told: defaultdict[str, Told] = defaultdict(Told)
         self.chores: dict[str, chores.Chores] = {}  # by buoy
         self.post = post
+        self.alerts_kept_since_s: float | None = None
         self.disk_error: str | None = None
         self.client_id: str | None = None  # None while nothing can be saved
         self._archive = archive
@@ -63,7 +71,9 @@ class Desk:
         self._news_due: dict[str, _Lull] = {}
         self._catch_up_due: dict[str, _Lull] = {}
         self._unsaved: set[str] = set()
-        self._saved_changes = 0
+        self._heard_live: set[str] = set()  # so their times are by this clock
+        self._wall_offset_s = _wall_offset_s()
+        self._saved_changes = -1  # so that the outboxes of this configuration are saved
         self._next_save_s = 0.0
         try:
             self._restore()
@@ -78,25 +88,40 @@ class Desk:
                     self.fleet.buoys[name], self.told[name] = saved.loaded(name, self.now_s())
                     self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
             self.client_id = state.client_id(database)
+            self.alerts_kept_since_s = state.alerts_kept_since_s(database)
             if state.note_boot(database, Clock().boot):  # a power cut takes the broker or the router down too
                 self._silence.allow_time_to_return(self.now_s())
 
     def receive(self, topic: str, payload: bytes, arrival: Arrival) -> None:
         """Raises `ArchiveError` if the message could not be kept, so that the broker keeps it."""
         with self._lock:
+            self._follow_clock()
             if topic.endswith("/weather"):
                 self._take_weather(topic.split("/")[1], payload)
             elif message := self.fleet.admit(topic, payload, self.now_s()):
                 self._take(self.fleet.buoys[message.buoy], message, arrival)
 
+    def _follow_clock(self) -> None:
+        """A Pi has no clock of its own, and may learn the time only after `watch` has started."""
+        step_s = _wall_offset_s() - self._wall_offset_s
+        if abs(step_s) > _CLOCK_STEP_S:
+            self._wall_offset_s += step_s
+            for name in self._heard_live:
+                self.fleet.buoys[name].follow_shore_clock(step_s)
+                told = self.told[name]
+                told.unserviced_since_s = told.unserviced_since_s and told.unserviced_since_s + step_s
+            self._silence.allow_time_to_return(self.now_s())
+
     def _take(self, buoy: Buoy, message: Payload, arrival: Arrival) -> None:
         now_s = self.now_s()
         name = buoy.name
         told = self.told[name]
-        was_silent, was_heard_s = buoy.silent(now_s), buoy.heard_s
+        was_heard_s = buoy.heard_s
         report = buoy.take(message, arrival, now_s)
         self._last_message_s[name] = time.monotonic()
         self._unsaved.add(name)
+        if arrival is Arrival.LIVE:
+            self._heard_live.add(name)
         changes_visit = isinstance(message, Health) and announcer.visit_in(message) != told.visit
         if isinstance(message, Health):
             chores.note_service(told, message, now_s)
@@ -108,11 +133,10 @@ class Desk:
             else:  # a newer report may be right behind it
                 self._news_due.setdefault(name, _Lull(quiet_s=0.5, deadline_s=time.monotonic() + 15))
         if not self.disk_error:
-            ends_silence = told.silent and was_silent and not buoy.silent(now_s)
-            self._keep(buoy, message, report, changes_visit, was_heard_s if ends_silence else None)
+            self._keep(buoy, message, report, changes_visit, was_heard_s)
 
     def _keep(
-        self, buoy: Buoy, message: Payload, report: Report | None, changes_visit: bool, silent_since_s: float | None
+        self, buoy: Buoy, message: Payload, report: Report | None, changes_visit: bool, was_heard_s: float | None
     ) -> None:
         error_s = buoy.error_of_clock_s(message.time_trusted)
         try:
@@ -125,8 +149,8 @@ class Desk:
                     events.note_visit(database, buoy.name, clock_s_of(message) + error_s)
                 if report:
                     events.keep_report(database, buoy.name, report, error_s)
-                if silent_since_s:
-                    events.keep(database, buoy.name, events.silence(silent_since_s, self.now_s()))
+                if was_heard_s and buoy.heard_s and buoy.heard_s - was_heard_s > SILENT_AFTER_S:
+                    events.keep(database, buoy.name, events.silence(was_heard_s, buoy.heard_s))
         except ArchiveError as error:
             self._disk_failed(error)
             raise
@@ -163,6 +187,7 @@ class Desk:
     def tick(self, broker_error: str | None, caught_up: bool) -> None:
         """Call it several times a second, connected or not. `caught_up` is false while the broker's queue comes in."""
         with self._lock:
+            self._follow_clock()
             now_s = self.now_s()
             for news in self._silence.check_broker(broker_error, now_s):
                 self.post.tell(news)

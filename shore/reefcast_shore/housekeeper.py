@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _INTERVAL_S = 2.0
 _TURN_S = 0.05  # for which the archive is kept from the subscriber
 _PAUSE_S = 0.01
+_FAULT_PAUSE_S = 600
 _CHORES_INTERVAL_S = 15 * 60
 
 
@@ -39,11 +40,14 @@ class Housekeeper(threading.Thread):
         while not self._stopping.wait(_INTERVAL_S):
             try:
                 if not self._desk.disk_error:
-                    self._in_turns(partial(days.summarise_next, today=int(self._desk.now_s() // DAY_S)))
-                    self._keep_to_cap()
                     self._look_for_chores()
+                    self._keep_to_cap()
+                    self._in_turns(partial(days.summarise_next, today=int(self._desk.now_s() // DAY_S)))
             except ArchiveError:
                 pass  # the desk finds that out, and tells it
+            except Exception:  # the reminders and the cap must outlive it
+                log.exception("housekeeping failed")
+                self._stopping.wait(_FAULT_PAUSE_S)
 
     def _in_turns(self, step: Callable[[Connection], bool]) -> None:
         """Until `step` finds no more to do."""

@@ -8,12 +8,11 @@ from typing import Literal, NamedTuple
 
 from reefcast.core.times import HOUR_S, moment
 from reefcast.core.units import TO_CELSIUS, TO_METRES_OF_WATER, TO_MM_OF_RAIN, TO_WIND_SPEED, unit_key
-from reefcast.core.variables import VARIABLES, Variable
-from reefcast.core.weather import WEATHER
+from reefcast.core.variables import Variable
 from reefcast.messages import Threshold
+from reefcast.outlets.series import KNOWN_CHANNELS
 
 Units = Literal["metric", "us"]
-KNOWN_CHANNELS = VARIABLES | WEATHER
 _HEAT_STRESS = {
     "hotspot": Variable(name="hotspot", label="Heat above the usual summer", unit="°C", decimals=1),
     "dhw": Variable(name="dhw", label="Degree heating weeks", unit="°C-weeks", decimals=1),

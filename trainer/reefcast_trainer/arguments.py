@@ -31,14 +31,14 @@ def add_commands(commands: Commands) -> None:
         parser = commands.add(name, summary, f"reefcast_trainer.{module}:main", extra)
         parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
         parser.add_argument("--out", type=Path, required=out is None, default=out and Path(out))
-        if name != "clean":
-            parser.add_argument("--position", type=position, metavar="LAT,LON")
+        parser.add_argument("--position", type=position, metavar="LAT,LON")
         if name in ("train", "hindcast"):
             parser.add_argument("--weather", type=Path, metavar="FILE", help="the forecast that was at hand each hour")
         add_reading_options(parser)
         return parser
 
-    add("clean", "turn logger exports into the plain hourly CSV", "commands.reading", "files")
+    clean = add("clean", "turn logger exports into hourly values, as .csv, .parquet or .nc", "commands.clean", "files")
+    clean.add_argument("--raw", action="store_true", help="keep the logger's own times, flags and other channels")
     train = add("train", "fit, compile and verify a site model", "commands.train", "train")
     train.add_argument("--recipe", default="default", metavar="NAME_OR_TOML", help="default, paper or your own file")
     train.add_argument("--seed", type=natural, default=0)
@@ -50,6 +50,7 @@ def add_commands(commands: Commands) -> None:
     hindcast.add_argument(
         "--risks", type=Path, metavar="FILE", help="also write each default rule's chance and warning, hour by hour"
     )
+    hindcast.add_argument("--report", type=Path, metavar="FILE", help="also draw the scores, as an .html page")
     benchmark = add("benchmark", "compare models on identical windows", "commands.benchmark", "train", "benchmark")
     benchmark.add_argument("--full", action="store_true", help="the paper's full sizes; takes hours")
     benchmark.add_argument("--seed", type=natural, default=0)
@@ -63,4 +64,4 @@ def add_commands(commands: Commands) -> None:
     sst.add_argument("--coarse", type=Path, metavar="TABLE", help="a coarser grid, for nearest-neighbour predictors")
     sst.add_argument("--coarse-column", metavar="COLUMN", help="its temperature (default: the target's name)")
     sst.add_argument("--date-order", choices=["mdy", "dmy", "ymd"])
-    sst.add_argument("--out", type=Path, help="a folder (default: sst), or with --apply a CSV file")
+    sst.add_argument("--out", type=Path, help="a folder (default: sst), or with --apply a .csv or .parquet file")

@@ -9,7 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from reefcast.durable import replacing
-from reefcast.plain_csv import as_text
+from reefcast.errors import UserError
+from reefcast.outlets.csv_file import as_text
+from reefcast.outlets.files import FORMATS
 
 
 class Page:
@@ -35,6 +37,12 @@ class Page:
         template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
         with replacing(path) as draft:
             draft.write_text(template.render(title=self._title, lead=self._lead, blocks=self._blocks), "utf-8")
+
+
+def report_folder(path: Path) -> Path:
+    if path.suffix and path.suffix.lower() in FORMATS and not path.is_dir():
+        raise UserError(f"--out is a folder here, for several files; give it a name without {path.suffix}")
+    return path
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Progress bars, on standard error."""
+"""Progress bars, on standard error. Only a command shows them."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,20 +9,23 @@ import rich.progress
 from rich.console import Console
 
 Item = TypeVar("Item")
-_quiet = ContextVar("quiet", default=False)
+_shown = ContextVar("shown", default=False)
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    token = _quiet.set(True)
+def bars(shown: bool) -> Iterator[None]:
+    before = _shown.get()
+    _shown.set(shown)
     try:
         yield
     finally:
-        _quiet.reset(token)
+        _shown.set(before)
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Only the outermost loop gets a bar."""
-    hidden = _quiet.get()
-    with quietly():
-        yield from rich.progress.track(items, f"{description:<24}", total, console=Console(stderr=True), disable=hidden)
+    if not _shown.get():
+        yield from items
+        return
+    with bars(shown=False):
+        yield from rich.progress.track(items, f"{description:<24}", total, console=Console(stderr=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from reefcast.core.series import HourlySeries
 from reefcast.core.weather import WEATHER_VARIABLES
-from reefcast.plain_csv import weather_beside, write_plain_csv
+from reefcast.outlets.files import weather_beside, write_hourly
 from reefcast.simulator.estuary import water_and_weather
 
 _END_HOUR = int(np.datetime64("2026-06-01T00", "h").astype(int))
@@ -30,5 +30,5 @@ def synthetic_record(days: int, seed: int = 0) -> HourlySeries:
 if __name__ == "__main__":
     out = Path(sys.argv[1])
     water, weather = synthetic_site(days=730)
-    write_plain_csv(out, water)
-    write_plain_csv(weather_beside(out), weather, WEATHER_VARIABLES)
+    write_hourly(out, water)
+    write_hourly(weather_beside(out), weather, WEATHER_VARIABLES)

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from reefcast.downlink.configuration import in_force
 from reefcast.errors import UserError
-from reefcast.forecast.bundle import Bundle, variable_table
+from reefcast.forecast.bundle import Bundle, described
 from reefcast.forecast.installed import install, installed_bundle, rollback
 from reefcast.store.queries import latest_window
 
@@ -22,6 +22,4 @@ def main(arguments: Namespace) -> None:
             for warning in install(folder, arguments.bundle, latest_window(folder), config.position):
                 print(f"Warning: {warning}")
         shown = installed_bundle(folder)
-    manifest = Bundle(shown).manifest
-    print(f"Model {manifest.label}, trained on {' to '.join(manifest.training_period)}\n{manifest.verdict}")
-    print(variable_table(manifest))
+    print(described(Bundle(shown).manifest))

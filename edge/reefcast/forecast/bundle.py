@@ -76,9 +76,18 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     sha256: dict[str, str] = {}
 
     @property
+    def is_general(self) -> bool:
+        return bool(self.recipe["kind"] == "general")
+
+    @property
+    def learnt_period(self) -> tuple[str, str]:
+        """Validation chooses a model's settings, and older bundles do not record that it was then fitted to it too."""
+        return self.training_period[0], max(self.training_period[1], self.validation_period[1])
+
+    @property
     def label(self) -> str:
         """The name in a forecast's `model`. Retraining under the same file name changes it."""
-        if self.recipe["kind"] == "general":
+        if self.is_general:
             return self.name
         digits = int(self.sha256[NETWORK][:8], 16) ^ int(self.sha256.get(WEATHER_MOMENTS, "0")[:8], 16)
         return f"{self.name}@{digits:08x}"
@@ -166,9 +175,10 @@ def write_bundle(path: Path, manifest: Manifest, parts: dict[str, bytes]) -> Non
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # undated, so reproducible
 
 
-def variable_table(manifest: Manifest) -> str:
-    """As text: each variable's validation errors and weights."""
-    lines = [f"{'variable':<19}{'unit':<6}{'RMSE':>9}{'naive':>9}{'ratio':>7}  weights"]
+def described(manifest: Manifest) -> str:
+    """As text: what it learnt from, its verdict, and each variable's validation errors and weights."""
+    lines = [f"Model {manifest.label}, trained on {' to '.join(manifest.learnt_period)}", manifest.verdict]
+    lines.append(f"{'variable':<19}{'unit':<6}{'RMSE':>9}{'naive':>9}{'ratio':>7}  weights")
     for name, trained in manifest.variables.items():
         model, naive = (np.nan if error is None else error for error in (trained.rmse, trained.naive_rmse))
         weights = ", ".join(f"{part} {weight:.2f}" for part, weight in trained.weights.items())

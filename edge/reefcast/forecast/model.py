@@ -40,6 +40,7 @@ class Model:
 
     def __init__(self, path: Path) -> None:
         bundle = parts.Bundle(path)
+        self.path = path
         self._bundle = bundle
         self.manifest = bundle.manifest
         self._inputs = bundle.manifest.inputs
@@ -63,6 +64,9 @@ class Model:
                 )
             with bundle.open(member) as library:
                 self._forest = load_forest(library, self._array(parts.LEAVES), self.manifest.forest_outputs)
+
+    def __repr__(self) -> str:
+        return parts.described(self.manifest)
 
     def predict(self, past: Array, hours: Array, position: Position | None) -> Prediction:
         """From the window and any earlier hours (window, hour, variable). `hours` are NaN if the clock is not trusted.
@@ -102,7 +106,7 @@ class Model:
             checks.append((prediction.extremes, self._array(parts.EXAMPLE_EXTREMES), width[:, None, -1:]))
         for found, expected, size in checks:
             if not _agree(found[..., self._slots] / size, expected / size):
-                raise UserError(f"{self._bundle.path} failed its self-test on this machine; train it again")
+                raise UserError(f"{self.path} failed its self-test on this machine; train it again")
 
     def _on_our_axis(self, values: Array) -> Array:
         ours = np.full((*values.shape[:-1], VARIABLE_COUNT), np.nan, values.dtype)

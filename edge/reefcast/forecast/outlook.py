@@ -1,6 +1,6 @@
 """What the next day may bring: its possible futures, and its low and high. Rules and people both read this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ class Outlook:
     prediction: Prediction  # of one window
     error_scenarios: Array  # (scenario, lead, variable)
     naive_shares: Array  # (variable,): how far the prediction leans on the naive forecast
+    _found: dict[tuple[int, int], Extreme] = field(default_factory=dict, init=False)  # several rules ask for one
 
     @cached_property
     def futures(self) -> Array:
@@ -55,6 +56,11 @@ class Outlook:
         return extremes
 
     def extreme(self, side: int, slot: int) -> Extreme:
+        if (side, slot) not in self._found:
+            self._found[side, slot] = self._extreme(side, slot)
+        return self._found[side, slot]
+
+    def _extreme(self, side: int, slot: int) -> Extreme:
         decimals = VARIABLES[FORECAST_VARIABLES[slot]].decimals + 1
         quantiles = self.extremes[side, [LIKELY, WORST_CASE, BEST_CASE], slot].tolist()
         likely, worst_case, best_case = (round(quantile, decimals) for quantile in quantiles)

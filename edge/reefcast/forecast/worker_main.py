@@ -8,33 +8,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from reefcast.core.arrays import Array
 from reefcast.core.series import HISTORY_HOURS
-from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT, present
+from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.errors import UserError
-from reefcast.forecast.bundle import Manifest
+from reefcast.forecast.likeness import unlike_training
 from reefcast.forecast.model import Model
 from reefcast.forecast.worker import Reply, Request
-
-
-def unlike_training(manifest: Manifest, window: Array) -> list[str]:
-    """A warning for each way in which a window (hour, variable) differs from what a site model was fitted to."""
-    if not manifest.fitted_to_site or not present(window):
-        return []
-    warnings = []
-    for name, values in zip(FORECAST_VARIABLES, window.T):
-        trained = manifest.variables.get(name)
-        values = values[~np.isnan(values)]
-        if trained and not values.size:
-            warnings.append(f"{name} was in the training data but is missing here")
-        elif values.size and not trained:
-            warnings.append(f"{name} is measured here but was not in the training data")
-        elif trained and not trained.low <= (typical := values.mean()) <= trained.high:
-            warnings.append(
-                f"{name} is about {typical:.3g} {trained.unit} here, but was {trained.low:.3g} to {trained.high:.3g} "
-                "in training; check the unit, the datum and the site"
-            )
-    return warnings
 
 
 @lru_cache(maxsize=2)
@@ -54,7 +33,7 @@ def answer(request: Request) -> Reply:
     weather_start = model.weather_start if request.has_weather else None
     return Reply(
         label=model.manifest.label,
-        warnings=unlike_training(model.manifest, past[-HISTORY_HOURS:]),
+        warnings=list(unlike_training(model.manifest, past[-HISTORY_HOURS:]).values()),
         arrays=np.concatenate([prediction.curves(), model.error_scenarios], dtype=np.float32).tobytes(),
         extremes=prediction.extremes.astype(np.float32).tobytes(),
         weather_start=[part.astype(np.float32).tobytes() for part in weather_start or ()],

@@ -32,10 +32,10 @@ def hourly_values(series: ReadingSeries, hours: Array, names: Sequence[str] = FO
     return table
 
 
-def hourly_flags(series: ReadingSeries, hours: Array) -> Array:
+def hourly_flags(series: ReadingSeries, hours: Array, names: Sequence[str] = FORECAST_VARIABLES) -> Array:
     """(hour, variable): the flag of each hourly value. An hour that has only failed readings has their flag."""
-    table = np.empty((len(hours), len(FORECAST_VARIABLES)), int)
-    for slot, name in enumerate(FORECAST_VARIABLES):
+    table = np.empty((len(hours), len(names)), int)
+    for slot, name in enumerate(names):
         values = series.column(name)
         flags = flags_of(values, series.reasons_in(name))
         of_good = _nearest(series.times_s, np.where(np.isnan(series.usable(name)), np.nan, flags), hours)

@@ -52,7 +52,8 @@ def keep_report(database: Connection, buoy: str, report: Report, clock_error_s: 
             "dated": clock_error_s is not None,
             "ended": ended,
             "corrected": alert.since_error_s != 0,
-            "since_s": alert.since.timestamp() + alert.since_error_s + (clock_error_s or 0),
+            "since_s": min(max(alert.since.timestamp() + alert.since_error_s, 0), until.timestamp())
+            + (clock_error_s or 0),
             "until_s": until.timestamp() + (clock_error_s or 0),
             "name": alert.name,
             "basis": alert.basis,

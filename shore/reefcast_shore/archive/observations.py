@@ -1,5 +1,6 @@
 """Every observation, once."""
 
+import logging
 from collections.abc import Iterator
 from sqlite3 import Connection
 
@@ -8,6 +9,7 @@ import msgspec
 from reefcast.core.times import DAY_S
 from reefcast.messages import Observation
 
+log = logging.getLogger(__name__)
 _KEEP = """
 INSERT INTO observations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
 SET revision = excluded.revision, utc_s = excluded.utc_s, payload = excluded.payload
@@ -33,4 +35,8 @@ def keep(database: Connection, observation: Observation) -> None:
 def between(database: Connection, buoy: str, start_s: float, end_s: float) -> Iterator[Observation]:
     """In order, up to but not at `end_s`."""
     query = "SELECT payload FROM observations WHERE buoy = ? AND utc_s >= ? AND utc_s < ? ORDER BY utc_s, rowid"
-    return (_DECODER.decode(payload) for (payload,) in database.execute(query, [buoy, start_s, end_s]))
+    for (payload,) in database.execute(query, [buoy, start_s, end_s]):
+        try:
+            yield _DECODER.decode(payload)
+        except (ValueError, TypeError):
+            log.warning("a damaged reading of %s in the archive was passed over", buoy)

@@ -21,6 +21,12 @@ def secret(database: Connection) -> str:
     return str(database.execute("SELECT secret FROM identity").fetchone()[0])
 
 
+def alerts_kept_since_s(database: Connection) -> float | None:
+    """An archive that has been migrated holds readings from before that, but no alerts."""
+    since_s: float | None = database.execute("SELECT alerts_since_s FROM identity").fetchone()[0]
+    return since_s
+
+
 def note_boot(database: Connection, boot: str) -> bool:
     """Returns whether this machine has rebooted since the last call."""
     (before,) = database.execute("SELECT boot FROM identity").fetchone()
@@ -43,7 +49,10 @@ def save_buoy(database: Connection, name: str, saved: StoredBuoy) -> None:
 
 
 def waiting(database: Connection) -> Waiting:
-    found: defaultdict[str, dict[int, Notice]] = defaultdict(dict)
+    """An outbox that is empty is there too."""
+    found = defaultdict[str, dict[int, Notice]](
+        dict, {key: {} for (key,) in database.execute("SELECT * FROM outboxes")}
+    )
     for outbox, number, title, text, priority, subjects in database.execute("SELECT * FROM waiting"):
         found[outbox][number] = Notice(title, text, priority, tuple(subjects.split()))
     return found
@@ -57,3 +66,6 @@ def save_waiting(database: Connection, now_waiting: Waiting) -> None:
     new = [(*key, *each[:3], " ".join(each.subjects)) for key, each in notices.items() if key not in saved]
     database.executemany("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?)", new)
     database.executemany("DELETE FROM waiting WHERE outbox = ? AND number = ?", saved - notices.keys())
+    if {key for (key,) in database.execute("SELECT * FROM outboxes")} != now_waiting.keys():
+        database.execute("DELETE FROM outboxes")
+        database.executemany("INSERT INTO outboxes VALUES (?)", [[key] for key in now_waiting])

@@ -55,6 +55,7 @@ class StoredTold(Struct):
     chases: list[StoredChase] = field(default_factory=list)
     acknowledged: dict[str, StoredAcknowledgement] = field(default_factory=dict)
     reminded_s: dict[str, float] = field(default_factory=dict)
+    since_s: dict[str, float] = field(default_factory=dict)
     unserviced_since_s: float | None = None
 
 

@@ -69,6 +69,7 @@ def news(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float
 
     told.clash = buoy.clash
     told.standing = standing
+    told.since_s = _starts_s(buoy, told, context)
     told.series = {key_of(alert): series for series, source in buoy.sources.items() for alert in source.active}
     _remember_as_over(told, list(gone))
     return found
@@ -81,6 +82,17 @@ def catch_up(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: f
     over = [_with_worst(buoy, each, observations) for each in missed.values()]
     caught_up = partial(words.caught_up, Context.of(buoy, now_s), over, list(told.standing.values()))
     return [_about(buoy, [each.alert for each in over], caught_up)] if over else []
+
+
+def _starts_s(buoy: Buoy, told: Told, context: Context) -> dict[str, float]:
+    error_s = buoy.error_of_clock_s(context.trusted)
+    starts_s = {}
+    for key, alert in told.standing.items():
+        if key in told.since_s and not alert.since_error_s:
+            starts_s[key] = told.since_s[key]
+        elif error_s is not None and alert.since != UNKNOWN_TIME:
+            starts_s[key] = min(alert.since.timestamp() + alert.since_error_s + error_s, context.now_s)
+    return starts_s
 
 
 def _about(buoy: Buoy, alerts: Sequence[Alert], in_words: Callable[[Style], Notice]) -> News:

@@ -66,7 +66,8 @@ class Chaser:
 
     def take_due_steps(self, buoy: Buoy, told: Told, now_s: float) -> bool:
         """Returns whether any was due. After a pause of `watch`, only the next step is, and not all it missed."""
-        due = [chase for chase in told.chases if self._is_due(chase, now_s)]
+        someone_is_there = bool(buoy.health and buoy.health.in_service) and not buoy.silent(now_s)
+        due = [chase for chase in told.chases if self._is_due(chase, now_s) and not someone_is_there]
         for chase in due:
             chase.due_s = None
             person = self._post.recipients.get(chase.person)

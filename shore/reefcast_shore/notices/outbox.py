@@ -70,7 +70,9 @@ class Outbox:
         unsent: set[str] = set()
         for each in ranked:
             waits = each.notice.priority == "default" and not unsent.isdisjoint(each.notice.subjects)
-            waits |= each.notice.priority == "low" and is_night
+            waits |= (
+                each.notice.priority == "low" and is_night and not each.failures
+            )  # only a success shows that the service is back
             if each.due_s <= time.monotonic() and not waits:
                 return each
             if not each.rejected:

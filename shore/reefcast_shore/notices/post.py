@@ -1,5 +1,6 @@
 """Everyone who is told, each with an outbox and a thread for every service, so that none waits for another."""
 
+import hashlib
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -15,12 +16,13 @@ from reefcast_shore.settings import Person, Recipient, WatchConfig
 log = logging.getLogger(__name__)
 WEBHOOK = Person(name="the webhook")  # it hears everything, once
 Waiting = Mapping[str, Mapping[int, Notice]]  # by outbox, and then by number
+_DIGITS = 8  # enough to tell URLs apart, and too few to recover a secret from
 _DAYTIME_HOURS = range(8, 20)
 
 
 class _Route(NamedTuple):
     person: Person
-    key: str  # of its outbox. It is not the URL, so that mending a URL keeps what waits for it
+    key: str  # of its outbox: the person's name, and a digest of the URL
     outbox: Outbox
     sender: Sender
 
@@ -39,9 +41,9 @@ class Post:
         self.recipients = {recipient.name: recipient for recipient in config.recipient}
         self.people: list[Person] = [*config.recipient]
         services: list[tuple[Person, str, Send]] = [
-            (recipient, f"{recipient.name}/{number}", send)
+            (recipient, f"{recipient.name}/{hashlib.sha256(url.encode()).hexdigest()[:_DIGITS]}", send)
             for recipient in config.recipient
-            for number, send in enumerate(services_of(recipient), 1)
+            for url, send in dict(zip(recipient.urls, services_of(recipient))).items()
         ]
         if config.webhook:
             self.people.append(WEBHOOK)
@@ -57,12 +59,18 @@ class Post:
         return person is not WEBHOOK and person.style.local(self._now_s()).hour not in _DAYTIME_HOURS
 
     def restore(self, saved: Waiting) -> None:
+        """What waited for a URL that has gone passes to that person's new one, which has not had it."""
         outboxes = {route.key: route.outbox for route in self._routes}
+        new = [key for key in outboxes if key not in saved]
         for key, notices in saved.items():
+            heirs = [each for each in new if each.rpartition("/")[0] == key.rpartition("/")[0]]
             if key in outboxes:
                 outboxes[key].restore(notices)
-            else:
-                log.warning("%d notices waited for %s, which has left the configuration", len(notices), key)
+            elif notices and heirs:
+                new.remove(heirs[0])
+                outboxes[heirs[0]].restore(notices)
+            elif notices:
+                log.warning("%d notices waited for a service that has left the configuration", len(notices))
 
     def start(self) -> None:
         for route in self._routes:
@@ -103,7 +111,7 @@ class Post:
         return sum(route.outbox.changes for route in self._routes)
 
     def waiting(self) -> Waiting:
-        return {route.key: notices for route in self._routes if (notices := route.outbox.snapshot())}
+        return {route.key: route.outbox.snapshot() for route in self._routes}
 
     def errors(self) -> list[str]:
         return [error for route in self._routes if (error := route.sender.error)]

@@ -25,6 +25,7 @@ class Told(Struct):
 
     standing: dict[str, Alert] = field(default_factory=dict)
     series: dict[str, str] = field(default_factory=dict)  # the source of each standing one
+    since_s: dict[str, float] = field(default_factory=dict)  # when each was raised, by the shore's clock
     over: list[str] = field(default_factory=list)
     untold: dict[str, EndedAlert] = field(default_factory=dict)  # seen in some report, and perhaps over
     foreseen_s: dict[str, float] = field(default_factory=dict)  # by warning: the hour that it last foresaw

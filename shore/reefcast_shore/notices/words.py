@@ -103,7 +103,8 @@ def raised(context: Context, alerts: Sequence[Alert], style: Style, prefix: str 
 def acknowledged(context: Context, alerts: Sequence[Alert], by: str, style: Style) -> Notice:
     gist = _gist(context, min(alerts, key=urgency), style)
     text = f"Acknowledged by {by} at {style.time(context.now_s)}. The alarm still stands, and will not be repeated."
-    return Notice(f"{context.buoy}: Acknowledged: {gist}", text, "default")
+    subjects = tuple(f"{context.buoy}/{alert.name}" for alert in alerts)  # so that a relapse cancels it
+    return Notice(f"{context.buoy}: Acknowledged: {gist}", text, "default", subjects)
 
 
 def _worst_foreseen(risk: Risk, limits: Sequence[float], style: Style) -> str:

@@ -4,6 +4,7 @@ import hmac
 import secrets
 import threading
 import time
+import unicodedata
 from collections import deque
 from contextlib import suppress
 from datetime import timedelta
@@ -53,6 +54,11 @@ class _Guesses:
         self._wrong.append((time.monotonic(), request.remote_addr))
 
 
+def _comparable(password: str) -> bytes:
+    """An editor and a phone may spell one accent in two ways."""
+    return unicodedata.normalize("NFKC", password.strip()).encode()
+
+
 def _read_password(path: Path) -> bytes:
     try:
         password = path.read_text("utf-8-sig").strip()
@@ -62,7 +68,7 @@ def _read_password(path: Path) -> bytes:
         raise UserError(
             f"{path} must hold only the page's password: one line of {_MIN_PASSWORD_LENGTH} or more characters"
         )
-    return password.encode()
+    return _comparable(password)
 
 
 def _secret(shore: Shore) -> str:
@@ -93,7 +99,7 @@ def _require_login(app: Flask, password: bytes, secret: str) -> None:
         with guesses.lock:
             if guesses.are_used_up():
                 return _login_form(HTTPStatus.TOO_MANY_REQUESTS, "Too many wrong passwords. Try again in ten minutes.")
-            if not hmac.compare_digest(request.form.get("password", "").strip().encode(), password):
+            if not hmac.compare_digest(_comparable(request.form.get("password", "")), password):
                 guesses.count_one()
                 return _login_form(HTTPStatus.UNAUTHORIZED, "That is not the password.")
         name = "".join(filter(str.isprintable, request.form.get("name", "")))

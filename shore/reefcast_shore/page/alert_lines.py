@@ -6,9 +6,10 @@ from collections import defaultdict
 from msgspec import Struct
 
 from reefcast.core.alert import Alert, Evidence, Risk, Severity
-from reefcast.core.times import DAY_S
-from reefcast_shore.buoy import UNKNOWN_TIME, Buoy, is_measured_alarm, key_of, urgency
+from reefcast.core.times import DAY_S, HOUR_S
+from reefcast_shore.buoy import Buoy, is_measured_alarm, key_of, urgency
 from reefcast_shore.notices.told import Acknowledgement, Told
+from reefcast_shore.page.shore import Shore
 from reefcast_shore.style import Style, aged
 
 _OWN_OXYGEN_NAME = re.compile(r" \((do_mgl|do_percent)\)")
@@ -56,10 +57,11 @@ def in_plain_words(buoy: Buoy, name: str, message: str, is_of_sensor: bool, rais
 
 
 class _Lines:
-    def __init__(self, buoy: Buoy, told: Told, now_s: float, style: Style) -> None:
+    def __init__(self, shore: Shore, buoy: Buoy, style: Style) -> None:
         self._buoy = buoy
-        self._told = told
-        self._now_s = now_s
+        self._told = shore.desk.told.get(buoy.name) or Told()
+        self._now_s = shore.desk.now_s()
+        self._may_show = shore.may_show
         self._style = style
         newest = next(reversed(buoy.sources.values()), None)
         self._error_s = buoy.error_of_clock_s(newest is None or newest.trusted)
@@ -68,10 +70,8 @@ class _Lines:
         return None if self._error_s is None else clock_s + self._error_s
 
     def _since_s(self, alert: Alert) -> float | None:
-        if alert.since == UNKNOWN_TIME:
-            return None
-        since_s = self._time_s(alert.since.timestamp() + alert.since_error_s)
-        return since_s if since_s and since_s <= self._now_s else None  # a reboot since then has moved the clock
+        """A reboot may have moved the buoy's clock since, so the shore goes by what it first made of it."""
+        return self._told.since_s.get(key_of(alert))
 
     def _text(self, alert: Alert) -> str:
         raised_for_s = (self._buoy.heard_s or 0) - (self._since_s(alert) or float("inf"))
@@ -93,10 +93,12 @@ class _Lines:
         return [each.value for each in self._buoy.conditions_of(alert.name)]
 
     def _moment(self, alert: Alert, evidence: Evidence | None) -> Moment | None:
-        if evidence is None:
+        if evidence is None or not self._may_show(evidence.channel):
             return None
         text = self._style.quantity(evidence.channel, evidence.unit).fixed(evidence.value, self._limits(alert))
-        return Moment(text, self._time_s(evidence.time.timestamp()))
+        at_s = self._time_s(evidence.time.timestamp())
+        is_of_this_clock = at_s is not None and (self._since_s(alert) or 0) - HOUR_S <= at_s <= self._now_s + HOUR_S
+        return Moment(text, at_s if is_of_this_clock else None)
 
     def _warning(self, alert: Alert, risk: Risk) -> Foreseen:
         quantity = self._style.quantity(risk.variable)
@@ -136,5 +138,5 @@ class _Lines:
         return [self._line(group) for group in by_cause.values()]
 
 
-def alert_lines(buoy: Buoy, told: Told, now_s: float, style: Style) -> list[AlertLine]:
-    return _Lines(buoy, told, now_s, style).all()
+def alert_lines(shore: Shore, buoy: Buoy, style: Style) -> list[AlertLine]:
+    return _Lines(shore, buoy, style).all()

@@ -3,6 +3,7 @@
 import gzip
 import math
 import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from http import HTTPStatus
 from pathlib import Path
@@ -14,8 +15,10 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from reefcast.core.times import DAY_S
+from reefcast.outlets.csv_file import rows_as_csv, series_as_csv
+from reefcast.outlets.series import hourly_series, raw_rows
 from reefcast_shore.archive.database import ArchiveError
-from reefcast_shore.archive.tables import Record, as_csv
+from reefcast_shore.archive.tables import Record
 from reefcast_shore.buoy import Buoy
 from reefcast_shore.page import access, views
 from reefcast_shore.page.history import history_view
@@ -29,7 +32,12 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-_TABLES = {"hourly": Record.hourly, "readings": Record.readings, "alerts": Record.alerts, "forecasts": Record.forecasts}
+_TABLES: dict[str, Callable[[Record], Iterator[str]]] = {
+    "hourly": lambda record: series_as_csv(hourly_series(record.readings())),
+    "readings": lambda record: rows_as_csv(raw_rows(record.readings())),
+    "alerts": lambda record: rows_as_csv(record.alerts()),
+    "forecasts": lambda record: rows_as_csv(record.forecasts()),
+}
 _MODULES = sorted(path.name for path in Path(__file__).with_name("static").glob("*.js"))  # fetched all at once
 _MAX_DOWNLOADS = 2  # at once, so that threads are left for the page
 _MAX_PERIOD_YEARS = 30
@@ -119,8 +127,8 @@ def make_app(shore: Shore) -> Flask:
                 abort(HTTPStatus.TOO_MANY_REQUESTS, "Other downloads are under way. Try again in a minute.")
             stack.callback(downloads.release)
             database = stack.enter_context(shore.archive.reading())
-            rows = _TABLES[table](Record(database, name, period_s, shore.may_show))
-            response = Response(as_csv(rows), mimetype="text/csv")
+            text = _TABLES[table](Record(database, name, period_s, shore.may_show))
+            response = Response(text, mimetype="text/csv")
             response.headers["Content-Disposition"] = f'attachment; filename="{filename}"'
             response.call_on_close(stack.pop_all().close)
             return response

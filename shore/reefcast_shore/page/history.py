@@ -104,7 +104,7 @@ def history_view(shore: Shore, buoy: Buoy, period_s: tuple[int, int], style: Sty
         chart.extremes = extremes_of(buoy, channel, finest.summary[channel], finest.times_s, style)
         chart.foreseen = [numbers(style.quantity(*channel), row) for row in foreseen.get(channel[0], ())]
         charts.append(chart)
-    return happenings_view(buoy, happened, period_s, shore.desk.now_s(), style) | {
+    return happenings_view(shore, buoy, happened, period_s, style) | {
         "period_s": period_s,
         "step_s": grid.step_s,
         "times_s": grid.times_s.tolist(),

@@ -97,7 +97,7 @@ def recent_view(shore: Shore, buoy: Buoy, style: Style) -> View:
         if forecast and channel[0] in forecast.variables and forecast.valid_at[-1].timestamp() + error_s > now_s:
             chart.ahead = _ahead(buoy, forecast, channel[0], error_s, style)
         charts.append(chart)
-    return happenings_view(buoy, happened, period_s, now_s, style) | {
+    return happenings_view(shore, buoy, happened, period_s, style) | {
         "period_s": period_s,
         "step_s": _STEP_S,
         "times_s": (start_s + error_s + _STEP_S * np.arange(_CELLS)).round().astype(int).tolist(),

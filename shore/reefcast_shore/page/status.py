@@ -9,8 +9,8 @@ from reefcast.alerts.observed import seen_in
 from reefcast.core.flags import SUSPECT, Reason
 from reefcast.core.times import HOUR_S
 from reefcast.forecast.prediction import LOW
+from reefcast.messages import WireExtreme
 from reefcast_shore.buoy import SILENT_AFTER_S, Buoy, Latest, clock_s_of
-from reefcast_shore.notices.told import Told
 from reefcast_shore.page.alert_lines import AlertLine, alert_lines
 from reefcast_shore.page.shore import Shore
 from reefcast_shore.style import Style
@@ -31,7 +31,8 @@ class Figure(Struct):
 class Headline(Struct):
     text: str
     at_s: float | None
-    is_time_unsure: bool
+    is_forecast: bool = True
+    is_time_unsure: bool = False
 
 
 class Status(Struct):
@@ -63,17 +64,29 @@ def limits_on(buoy: Buoy, channel: str) -> list[float]:
     return [each.value for each in buoy.thresholds() if each.variable == channel]
 
 
+def _has_overtaken(value: float, extreme: WireExtreme, side: int, limits: list[float]) -> bool:
+    """It is beyond the forecast's whole range, or past a threshold that the forecast's extreme is not."""
+    if side == LOW:
+        return value < extreme.lower or any(value < limit <= extreme.value for limit in limits)
+    return value > extreme.upper or any(value >= limit > extreme.value for limit in limits)
+
+
 def _headline(buoy: Buoy, now_s: float, style: Style) -> Headline | None:
     if buoy.forecast is None or buoy.forecast.gist is None or forecast_state(buoy, now_s) != "current":
         return None
     variable, side, extreme = buoy.forecast.gist
     quantity = style.quantity(variable)
-    amount = quantity.fixed(extreme.value, limits_on(buoy, variable))
+    limits = limits_on(buoy, variable)
+    amount = quantity.fixed(extreme.value, limits)
     error_s = buoy.error_of_clock_s(buoy.forecast.place.trusted)
+    latest = buoy.latest.get(variable)
+    seen = seen_in(latest.value, variable) if latest else None
+    if seen and _has_overtaken(seen.value, extreme, side, limits):
+        return Headline(f"{quantity.label} is {quantity.fixed(seen.value, limits)} now", None, is_forecast=False)
     return Headline(
         f"{'Lowest' if side == LOW else 'Highest'} {quantity.label.lower()} {amount}",
         None if error_s is None else extreme.expected_at.timestamp() + error_s,
-        extreme.give_or_take_h > _UNSURE_HOURS,
+        is_time_unsure=extreme.give_or_take_h > _UNSURE_HOURS,
     )
 
 
@@ -133,7 +146,7 @@ def status_of(shore: Shore, buoy: Buoy, channels: Iterable[str], style: Style) -
     figures = {name: _figure(buoy, name, latest[name], now_s, style) for name in channels if name in latest}
     ages_s = [each.age_s for name, each in figures.items() if name in ON_CARD]
     is_old = any(age_s is None or age_s > SILENT_AFTER_S for age_s in ages_s)
-    alerts = alert_lines(buoy, shore.desk.told.get(buoy.name) or Told(), now_s, style)
+    alerts = alert_lines(shore, buoy, style)
     return Status(
         name=buoy.name,
         states=_states(buoy, alerts, now_s),

@@ -7,9 +7,9 @@ import numpy as np
 
 from reefcast.core.times import HOUR_S, iso
 from reefcast.core.weather import NO_WEATHER, WEATHER_VARIABLES, overlaid
-from reefcast.durable import check_destination
 from reefcast.errors import UserError
-from reefcast.plain_csv import write_plain_csv
+from reefcast.outlets.files import check_table, write_hourly
+from reefcast.outlets.series import Site
 from reefcast_shore.settings import WeatherService, load_watch_config
 from reefcast_shore.weather import open_meteo
 
@@ -24,7 +24,8 @@ def main(arguments: Namespace) -> None:
         raise UserError(f"--from and --to must be in that order, between {_FIRST_DAY} and today")
     if last.year - first.year >= _MAX_YEARS:
         raise UserError(f"at most {_MAX_YEARS} years can be fetched at once; training uses only the last three")
-    check_destination(arguments.out, *filter(None, [arguments.config]))
+    site = Site(arguments.out.stem, arguments.position)
+    check_table(arguments.out, *filter(None, [arguments.config]))
     service = load_watch_config(arguments.config).weather or WeatherService()
     years = [(date(year, 1, 1), date(year, 12, 31)) for year in range(first.year, last.year + 1)]
     weather = NO_WEATHER
@@ -36,14 +37,14 @@ def main(arguments: Namespace) -> None:
         except UserError as error:
             if not len(weather.hours):
                 raise
-            write_plain_csv(arguments.out, weather, WEATHER_VARIABLES)
+            write_hourly(arguments.out, weather, WEATHER_VARIABLES, site)
             raise UserError(
                 f"{error}. {arguments.out} has the years before; fetch the rest with --from {start}"
             ) from error
     hours = weather.hours[~np.isnan(weather.values).all(axis=1)]
     if not hours.size:
         raise UserError("the service has no weather for those days yet; the last few come late")
-    write_plain_csv(arguments.out, weather, WEATHER_VARIABLES)
+    write_hourly(arguments.out, weather, WEATHER_VARIABLES, site)
     print(f"Wrote {len(hours)} hours, {iso(hours[0] * HOUR_S)} to {iso(hours[-1] * HOUR_S)}, to {arguments.out}")
     print("This is the weather as it turned out, so a hindcast with it flatters. `train` allows for that.")
     print(open_meteo.CREDIT)

@@ -12,15 +12,16 @@ import xgboost
 
 from reefcast.core.variables import DO_MGL, FORECAST_VARIABLES
 from reefcast.errors import UserError
-from reefcast.plain_csv import hour_labels
-from reefcast_trainer.commands.reading import read_options
+from reefcast.outlets.csv_file import hour_labels
+from reefcast_trainer.api.inputs import read_options
+from reefcast_trainer.commands.console import reading_in, talking
 from reefcast_trainer.evaluate import oxygen, report
 from reefcast_trainer.evaluate.benchmark_data import FULL, QUICK, SPLITS, BenchmarkData, Entry, prepare
 from reefcast_trainer.evaluate.contenders import DEFAULT, MODELS, OPTIMIZED
 from reefcast_trainer.evaluate.replay import Forecaster
 from reefcast_trainer.evaluate.scores import MEASURES, Results, spelt_out
 from reefcast_trainer.files.record import CleanRecord, read_sites
-from reefcast_trainer.page import Page, write_csv
+from reefcast_trainer.page import Page, report_folder, write_csv
 from reefcast_trainer.progress import track
 
 
@@ -108,14 +109,14 @@ def _describe_run(data: BenchmarkData, records: Mapping[str, CleanRecord], optim
     }
 
 
+@talking()
 def main(arguments: Namespace) -> None:
-    records = {
-        name: record.cleaned() for name, record in read_sites(arguments.files, read_options(arguments), print).items()
-    }
+    folder = report_folder(arguments.out)
+    sites = read_sites(arguments.files, read_options(reading_in(arguments)), print)
+    records = {name: record.cleaned() for name, record in sites.items()}
     if arguments.position and len(records) > 1:
         raise UserError("--position is one site's; leave it out when there are several")
     data = prepare(records, arguments.position, FULL if arguments.full else QUICK, arguments.seed)
-    folder = arguments.out
     folder.mkdir(parents=True, exist_ok=True)
     print(reductions(data))
     entries = run(data)

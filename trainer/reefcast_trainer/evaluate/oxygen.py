@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from reefcast.alerts.rules import Rule, rules_from
+from reefcast.alerts.rules import Rule
 from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import DO_MGL
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import Prediction
+from reefcast_trainer.evaluate.falls import OXYGEN_RULES
 from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.metrics import rmse
 from reefcast_trainer.windows import Windows
 
-RULES = [rule for rule in rules_from([], [], []) if rule.when[0].variable == "do_mgl"]
-_LOW = RULES[0].when[0].threshold
+_LOW = OXYGEN_RULES[0].when[0].threshold
 
 
 def _watched(windows: Windows) -> Array:
@@ -37,16 +37,16 @@ def _outcomes(windows: Windows, rule: Rule) -> pd.DataFrame:
 
 def follow(forecaster: Forecaster, train: Windows, test: Windows) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Replay a test period as the buoy would. Returns a row per forecast and rule, and a row per value."""
-    history = pd.concat([_outcomes(batch[_watched(batch)], rule) for batch in train.batches() for rule in RULES])
+    history = pd.concat([_outcomes(batch[_watched(batch)], rule) for batch in train.batches() for rule in OXYGEN_RULES])
     rates = history.groupby(["rule", "yesterday"]).event.mean()
-    replay = Replay(RULES)
+    replay = Replay(OXYGEN_RULES)
     outcomes = []
     values = []
     for batch, prediction in replay.forecasts(forecaster, test):
         kept = np.flatnonzero(_watched(batch))
         batch = batch[kept]
         prediction = Prediction(*(part[kept] for part in prediction))
-        outcomes += [_outcomes(batch, rule) for rule in RULES]
+        outcomes += [_outcomes(batch, rule) for rule in OXYGEN_RULES]
         lower, upper = prediction.band()
         arrays = {"actual": batch.future(), "value": prediction.value, "lower": lower, "upper": upper}
         arrays["naive"] = naive_forecasts(batch.past())[:, 1]
@@ -83,7 +83,7 @@ def error_table(values: pd.DataFrame) -> pd.DataFrame:
 def warning_table(warnings: pd.DataFrame) -> pd.DataFrame:
     """Counts are in days: hourly forecasts over 24. A first day follows 24 hours above the threshold."""
     rows = {}
-    for rule in RULES:
+    for rule in OXYGEN_RULES:
         every = warnings[warnings.rule == rule.name]
         for suffix, group in (("", every), (", first days", every[~every.yesterday])):
             event = group.event
@@ -104,7 +104,7 @@ def warning_table(warnings: pd.DataFrame) -> pd.DataFrame:
 
 def reliability_table(warnings: pd.DataFrame) -> pd.DataFrame:
     """How often low oxygen came, for each fifth of the probability that was given."""
-    rows = warnings[warnings.rule == RULES[0].name]
+    rows = warnings[warnings.rule == OXYGEN_RULES[0].name]
     bins = rows.groupby(np.minimum(rows.probability * 5 // 1, 4))
     table = pd.DataFrame({"days": bins.size() / 24, "forecast": bins.probability.mean(), "observed": bins.event.mean()})
     return table.rename(index=lambda number: f"{number / 5:.1f} to {(number + 1) / 5:.1f}")

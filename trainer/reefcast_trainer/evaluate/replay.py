@@ -83,20 +83,24 @@ class Replay:
     def forecasts(self, forecaster: Forecaster, windows: Windows) -> Iterator[tuple[Windows, Prediction]]:
         """Batches of windows, each with its forecasts (window, lead, variable) as the buoy would issue them."""
         for batch in track(windows.batches(), "Forecasting"):
-            prediction = forecaster.predict(batch)
-            past = batch.past()
-            for index, (hour, naive) in enumerate(zip(batch.issued().tolist(), naive_forecasts(past))):
-                result = ModelResult(
-                    _MODEL, prediction.one(index), forecaster.error_scenarios, (), forecaster.weather_start
-                )
-                weather = weather_around(forecaster.weather, hour) if forecaster.weather else None
-                issued = self._close_hour(Window(hour, past[index]), result, naive, weather)
-                self._note_risks(hour, issued.risks if issued else {})
-                if issued:
-                    self.count_with_weather += issued.weather_shares is not None
-                    for part, published in zip(prediction, issued.outlook.prediction):
-                        part[index] = published
-            yield batch, prediction
+            yield batch, self.forecast(forecaster, batch)
+
+    def forecast(self, forecaster: Forecaster, batch: Windows) -> Prediction:
+        """Batches must come in order."""
+        prediction = forecaster.predict(batch)
+        past = batch.past()
+        for index, (hour, naive) in enumerate(zip(batch.issued().tolist(), naive_forecasts(past))):
+            result = ModelResult(
+                _MODEL, prediction.one(index), forecaster.error_scenarios, (), forecaster.weather_start
+            )
+            weather = weather_around(forecaster.weather, hour) if forecaster.weather else None
+            issued = self._close_hour(Window(hour, past[index]), result, naive, weather)
+            self._note_risks(hour, issued.risks if issued else {})
+            if issued:
+                self.count_with_weather += issued.weather_shares is not None
+                for part, published in zip(prediction, issued.outlook.prediction):
+                    part[index] = published
+        return prediction
 
     def _close_hour(
         self, window: Window, result: ModelResult, naive: Array, weather: Array | None

@@ -9,9 +9,12 @@ import pandas as pd
 from reefcast.core.arrays import Array
 from reefcast.core.series import HISTORY_HOURS, HORIZON_HOURS
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
+from reefcast.forecast.bundle import Manifest
 from reefcast.forecast.naive import NAIVE_NAMES, naive_forecasts
 from reefcast_trainer.evaluate import figures
+from reefcast_trainer.evaluate.hindcast_report import add_standing
 from reefcast_trainer.evaluate.scores import MEASURES, Results, spelt_out
+from reefcast_trainer.evaluate.tally import Scores
 from reefcast_trainer.fit.training import TrainingResult
 from reefcast_trainer.page import Page
 
@@ -50,11 +53,12 @@ def add_importances(page: Page, shares: Array, variables: list[str], forest: str
     page.figure(figures.importances(shares, variables), f"Impurity importance in {forest}, by variable and by lag.")
 
 
-def write_training_report(path: Path, training: TrainingResult, dropped: Mapping[str, int]) -> None:
-    manifest = training.manifest
+def write_training_report(
+    path: Path, training: TrainingResult, manifest: Manifest, scores: Scores, dropped: Mapping[str, int]
+) -> None:
     fitted = training.fitted
-    held = training.validation
-    validated = training.validated
+    held = training.held
+    validated = training.validated.predict(held).value
     names = list(manifest.variables)
     slots = [FORECAST_VARIABLES.index(name) for name in names]
     actual = np.where(np.isnan(validated), np.nan, held.future())
@@ -67,10 +71,9 @@ def write_training_report(path: Path, training: TrainingResult, dropped: Mapping
     page = Page(f"reefcast model {manifest.name}", manifest.verdict)
     page.section(
         "Data",
-        f"Fitted on {' to '.join(manifest.training_period)}, and validated on "
-        f"{' to '.join(manifest.validation_period)}, "
-        f"with seed {manifest.seed}. "
-        "Settings and weights were chosen on the validation period, so its figures flatter a "
+        f"Fitted to {' to '.join(manifest.training_period)}, with seed {manifest.seed}. The figures below are for "
+        f"{' to '.join(manifest.validation_period)}, by the model as it was before it had seen those days. Its "
+        "settings, weights and bands were chosen on them, so they flatter a "
         f"little. Removed: {', '.join(f'{count} {reason}' for reason, count in dropped.items())}.",
     )
     page.table(
@@ -78,6 +81,7 @@ def write_training_report(path: Path, training: TrainingResult, dropped: Mapping
             {n: {"unit": v.unit, "low": v.low, "high": v.high} | v.weights for n, v in manifest.variables.items()}
         ).T
     )
+    add_standing(page, scores)
     add_scores(page, results, manifest.seed)
     add_diagnostics(page, results, manifest.name, "Diagnostics")
     if fitted.forest:

@@ -40,6 +40,8 @@ class ChosenColumn(NamedTuple):
     source: Candidate
     header: str
     values: Array
+    rejected: Array  # the values that the file's own flags reject; NaN elsewhere
+    is_suspect: Array  # by those flags
 
 
 def parse_column_options(options: list[str]) -> dict[str, str]:
@@ -109,10 +111,10 @@ def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], droppe
         outranked = any(s.source.quantity == quantity and s.source.rank < candidate.rank for s in chosen)
         if outranked or (quantity in _CONDUCTIVITIES and has_salinity):
             continue
-        values = _values(table, candidate, cells, dropped)
+        series = _read(table, candidate, cells, dropped)
+        values = series.values
         if np.isnan(values).all():
             continue
-        series = ChosenColumn(candidate, table.headers[candidate.column], values)
         for rival in chosen:
             tied = (rival.source.quantity, rival.source.rank) == (candidate.quantity, candidate.rank)
             if tied and (rival.source.datum == candidate.datum or np.mean(~np.isnan(rival.values + values)) > 0.01):
@@ -127,7 +129,7 @@ def choose(table: Table, found: list[Candidate], cells: dict[int, Cells], droppe
     return chosen
 
 
-def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped: Counter[str]) -> Array:
+def _read(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped: Counter[str]) -> ChosenColumn:
     column = cells[candidate.column]
     quantity = candidate.quantity
     variable = names.QUANTITIES[quantity]
@@ -161,10 +163,14 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
     if quantity in ("pressure", "sunlight"):  # for which 999 is an ordinary value
         codes = [code for code in codes if not 0 < code < 1000]
     drop(np.isin(values, codes), "with a missing-value code")
+    is_rejected = is_suspect = np.zeros(len(values), bool)
     if candidate.flag_column is not None:
         flags = cells[candidate.flag_column]
-        rejected = r"<?\s*-\d" if table.headers[candidate.flag_column].lower().startswith("f_") else "[49]"
-        drop(flags.texts.str.match(rejected).to_numpy(bool)[flags.codes], "rejected by the file's flags")
+        is_cdmo = table.headers[candidate.flag_column].lower().startswith("f_")
+        patterns = (r"<?\s*-\d", r"<?\s*1") if is_cdmo else ("[49]", "3")
+        is_rejected, is_suspect = (flags.texts.str.match(code).to_numpy(bool)[flags.codes] for code in patterns)
+    rejected = np.where(is_rejected, values, np.nan)
+    drop(is_rejected, "rejected by the file's flags")
     try:
         gain, offset = variable.conversion_from(candidate.unit)
     except UserError as error:
@@ -184,7 +190,7 @@ def _values(table: Table, candidate: Candidate, cells: dict[int, Cells], dropped
         if quantity == "tide" and not candidate.named and given.size >= 12 and np.ptp(given) == 0:
             drop(~np.isnan(values), "of a depth that never changes")
     drop((values < low) | (values > high), "outside the plausible range")
-    return values
+    return ChosenColumn(candidate, header, values, rejected * gain + offset, is_suspect)
 
 
 def _check_percent(series: ChosenColumn, chosen: list[ChosenColumn]) -> None:
@@ -198,7 +204,7 @@ def _check_percent(series: ChosenColumn, chosen: list[ChosenColumn]) -> None:
 
 
 def _check_weather(series: ChosenColumn) -> None:
-    source, header, values = series
+    source, header, values, *_ = series
     if source.quantity == "rain" and np.nanmedian(values) > _MAX_USUAL_RAIN_MM and np.count_nonzero(values > 0) > 24:
         raise UserError(f"{header!r} looks like a running total; give each row's own rain, or --column rain=none")
     if source.quantity == "sunlight" and not source.unit and 0.1 < np.nanmax(values) < 2:

@@ -15,6 +15,7 @@ from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
 from reefcast.core.weather import WEATHER
 from reefcast.errors import UserError
 from reefcast_trainer.files import columns, names, stamps
+from reefcast_trainer.files.rest import Rest, rest_of
 from reefcast_trainer.files.table import Cells, Table
 
 _YEAR_S = 365 * 24 * HOUR_S
@@ -46,6 +47,7 @@ class ReadOptions:
     date_order: str | None = None
     stations: tuple[str, ...] = ()
     subject: names.Subject = "water"
+    keeps_all: bool = False  # the other channels too, the file's flags, and the values that those reject
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class TableReadings:
     series: dict[tuple[str, str], Array]  # by variable and datum
     stations: Cells | None
     notes: list[str]
+    rest: Rest | None
 
 
 def station_key(name: str) -> str:
@@ -67,6 +70,8 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     found = columns.candidates(table, options.named, options.subject)
     station = next((i for i, h in enumerate(table.headers) if names.STATION.fullmatch(unit_key(h))), None)
     wanted = {i for c in found for i in (c.column, c.flag_column)} | {station, *when.all()}
+    if options.keeps_all:
+        wanted |= {column for column, header in enumerate(table.headers) if header}
     cells, misaligned = table.read({column for column in wanted if column is not None})
     dropped["rows that do not line up with the header"] += misaligned
     chosen = columns.choose(table, found, cells, dropped)
@@ -78,7 +83,10 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
         )
     local = stamps.local_times(table, when, cells, options.date_order)
     times_s, zone = stamps.utc_times(table, when, local, options.zone)
-    has_values = np.any([~np.isnan(series.values) for series in chosen], axis=0)
+    used = {i for s in chosen for i in (s.source.column, s.source.flag_column)} | when.all() | {station}
+    rest = rest_of(table, chosen, cells, used) if options.keeps_all else None
+    numbers = [*(series.values for series in chosen), *(each for each in (rest or {}).values() if each.dtype != object)]
+    has_values = np.any([~np.isnan(values) for values in numbers], axis=0)
     times_s = _believable(times_s, has_values, cells[when.columns[0]], dropped, _MAY_REACH_AHEAD_S[options.subject])
 
     timed = times_s[~np.isnan(local.seconds + times_s)]
@@ -87,7 +95,7 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     time_headers = " + ".join(table.headers[column] for column in when.columns)
     notes = [f"time: {time_headers} ({zone}{f'; dates are {local.date_order}' if local.date_order else ''})"]
     series = {(s.source.quantity, s.source.datum): s.values for s in chosen}
-    for source, header, values in chosen:
+    for source, header, values, *_ in chosen:
         variable = source.quantity
         unit = _SPELT.get(source.unit, source.unit)
         if variable == "rain" and unit_key(unit) in _RATES_OF_RAIN:
@@ -103,11 +111,10 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
         (formula,) = [each for each in VARIABLES["salinity"].derived_from if each.source == variable]
         series["salinity", ""] = formula.convert(series.pop((variable, "")), temperature)
         notes.append(f"salinity: derived from {header} ({unit or 'mS/cm'})")
-    used = {i for s in chosen for i in (s.source.column, s.source.flag_column)} | when.all() | {station}
     if unused := [h for i, h in enumerate(table.headers) if h and i not in used and not h.lower().startswith("f_")]:
         notes.append(f"not used: {', '.join(unused)[:400]}")
     stations = None if station is None else Cells(cells[station].texts.map(station_key), cells[station].codes)
-    return TableReadings(times_s, series, stations, notes)
+    return TableReadings(times_s, series, stations, notes, rest)
 
 
 def row_spacing_s(times_s: Array) -> float:

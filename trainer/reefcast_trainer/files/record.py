@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from reefcast.core.arrays import Array
 from reefcast.core.series import HourlySeries, ReadingSeries
@@ -18,7 +19,7 @@ from reefcast.quality.cleaning import clean
 from reefcast.quality.hourly import hours_near, resample
 from reefcast.quality.layout import Layout
 from reefcast_trainer.files.readings import NotWaterData, ReadOptions, TableReadings, read_table, station_key
-from reefcast_trainer.files.sources import read_texts
+from reefcast_trainer.files.sources import TABLE_NAME, Source, read_texts
 from reefcast_trainer.files.table import find_tables
 
 Say = Callable[[str], object]
@@ -36,6 +37,7 @@ class CleanRecord(NamedTuple):
     readings: ReadingSeries  # with what can be derived, and each value's reasons
     hourly: HourlySeries
     dropped: dict[str, int]
+    station: str
 
     @property
     def failed_hourly_values(self) -> int:
@@ -47,21 +49,26 @@ class Record(NamedTuple):
 
     readings: ReadingSeries
     dropped: dict[str, int]  # how many rows or values were left out, by the reason in words
+    station: str = ""  # if the files name one
+    rest: pd.DataFrame | None = None  # by time, all else that they hold; only if `keeps_all`
 
-    def cleaned(self) -> CleanRecord:
-        """Derived, checked and then resampled, by the buoy's own code."""
+    def checked(self) -> tuple[Layout, ReadingSeries]:
+        """Derived and checked, by the buoy's own code."""
         layout = Layout.of_record(self.readings.values)
         (station,) = layout.every_station
-        readings = clean(self.readings, station)
+        return layout, clean(self.readings, station)
+
+    def cleaned(self) -> CleanRecord:
+        layout, readings = self.checked()
         hourly = resample(readings)
         unchecked = resample(ReadingSeries(readings.times_s, readings.values))
         failed = int(np.count_nonzero(~np.isnan(unchecked.values)) - np.count_nonzero(~np.isnan(hourly.values)))
         if not len(hourly.hours):
             raise UserError("every reading failed quality control; check that the sonde was in the water and working")
-        return CleanRecord(layout, readings, hourly, self.dropped | {_FAILED: failed})
+        return CleanRecord(layout, readings, hourly, self.dropped | {_FAILED: failed}, self.station)
 
 
-def read_record(paths: Sequence[Path], options: ReadOptions, say: Say) -> Record:
+def read_record(paths: Sequence[Source], options: ReadOptions, say: Say) -> Record:
     """All the files as one site. `say` is told what was understood and what was dropped."""
     dropped: Counter[str] = Counter()
     parts = list(_read_all(paths, options, dropped, say))
@@ -86,11 +93,16 @@ def read_sites(paths: Sequence[Path], options: ReadOptions, say: Say) -> dict[st
     return sites
 
 
-def _read_all(paths: Sequence[Path], options: ReadOptions, dropped: Counter[str], say: Say) -> Iterator[TableReadings]:
+def _read_all(
+    paths: Sequence[Source], options: ReadOptions, dropped: Counter[str], say: Say
+) -> Iterator[TableReadings]:
     said: list[str] = []
     for given in paths:
-        inside = sorted(p for p in given.iterdir() if p.is_file() and p.name[0] != ".") if given.is_dir() else [given]
-        problem = f"{given}: found no header with rows of data below it; export it again as CSV"
+        inside: Sequence[Source] = [given]
+        if isinstance(given, Path) and given.is_dir():
+            inside = sorted(path for path in given.iterdir() if path.is_file() and path.name[0] != ".")
+        source = given if isinstance(given, Path) else TABLE_NAME
+        problem = f"{source}: found no header with rows of data below it; export it again as CSV"
         count = 0
         for table in (t for path in inside for name, text in read_texts(path) for t in find_tables(name, text)):
             try:
@@ -121,6 +133,7 @@ def _station_names(parts: list[TableReadings]) -> list[str]:
 def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counter[str], say: Say) -> Record:
     named = ", ".join(_station_names(parts)) or "none"
     parts = [_of_stations(part, stations) for part in parts]
+    station = next(iter(_station_names(parts)), "")
     datum = _main_datum(parts, dropped)
     times_s = np.concatenate([part.times_s for part in parts])
     order = np.argsort(times_s, kind="stable")[: np.count_nonzero(~np.isnan(times_s))]
@@ -135,12 +148,21 @@ def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counte
                 values[variable] = _without_repeats(times_s, joined, variable, dropped)
     if not values:
         raise UserError("no usable reading is left; check the columns above, or choose others with --column")
-    record = Record(_one_reading_per_time(times_s, values), dict(+dropped))
+    record = Record(_one_reading_per_time(times_s, values), dict(+dropped), station, _rest(parts, datum))
     hours = hours_near(record.readings.times_s)
     say(f"period: {iso(hours[0] * HOUR_S)} to {iso(hours[-1] * HOUR_S)}, {len(hours)} hours with values")
     for reason, count in record.dropped.items():
         say(f"dropped: {count} {reason}")
     return record
+
+
+def _rest(parts: list[TableReadings], datum: str) -> pd.DataFrame | None:
+    frames = []
+    for part in parts:
+        if part.rest is not None:
+            columns = {header: cells for (header, own), cells in part.rest.items() if own in ("", datum)}
+            frames.append(pd.DataFrame(columns, part.times_s))
+    return pd.concat(frames).groupby(level=0).first() if frames else None
 
 
 def _column(part: TableReadings, variable: str, datum: str) -> Array:

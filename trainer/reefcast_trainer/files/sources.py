@@ -1,4 +1,4 @@
-"""From a path to the texts inside it: plain, gzipped, zipped or a workbook."""
+"""From a source to the texts inside it: plain, gzipped, zipped, a workbook, or a table in memory."""
 
 import csv
 import gzip
@@ -11,18 +11,36 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import charset_normalizer
+import numpy as np
+import pandas as pd
 import python_calamine
 
 from reefcast.errors import UserError
 
+Source = Path | pd.DataFrame
+TABLE_NAME = "the table"
 MAX_BYTES = 256 << 20
 _MAX_MEMBERS = 1000
 _MAX_CELLS = 30_000_000
-_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".xlsx", ".gz"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".xlsx", ".parquet", ".gz"}
 
 
-def read_texts(path: Path) -> Iterator[tuple[str, str]]:
-    """A name and a text for each table that the file may hold."""
+def _as_text(table: pd.DataFrame) -> str:
+    """So that a table gets every check that its file would."""
+    is_timed = isinstance(table.index, pd.DatetimeIndex) or any(table.index.names)
+    table = table.reset_index(drop=not is_timed).rename(columns={"index": "time"})
+    for place, kind in enumerate(table.dtypes):
+        if isinstance(kind, pd.DatetimeTZDtype):  # which pandas is slow to write
+            utc = table.iloc[:, place].dt.tz_convert(None).to_numpy("datetime64[ms]")
+            table.isetitem(place, np.datetime_as_string(utc, timezone="UTC"))
+    return table.to_csv(index=False)
+
+
+def read_texts(path: Source) -> Iterator[tuple[str, str]]:
+    """A name and a text for each table that the source may hold."""
+    if isinstance(path, pd.DataFrame):
+        yield TABLE_NAME, _as_text(path)
+        return
     try:
         with path.open("rb") as file:
             yield from _unpack(str(path), file, [MAX_BYTES], depth=0)
@@ -39,6 +57,8 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
         raise UserError(f"{name} is an archive inside archives; unpack it first")
     if data.startswith(b"\x1f\x8b"):
         yield from _unpack(name, gzip.GzipFile(fileobj=io.BytesIO(data)), budget, depth + 1)
+    elif data.startswith(b"PAR1"):
+        yield name, _as_text(_parquet_table(name, data, budget))
     elif data.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         members = archive.infolist()
@@ -60,6 +80,19 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
         if decoded is None:
             raise UserError(f"{name} is not text or an xlsx workbook; export it as CSV")
         yield name, str(decoded)
+
+
+def _parquet_table(name: str, data: bytes, budget: list[int]) -> pd.DataFrame:
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(data))
+        _refuse_past(_MAX_CELLS - file.metadata.num_rows * file.metadata.num_columns, name)
+        budget[0] -= len(data)
+        table: pd.DataFrame = file.read().to_pandas()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UserError(f"{name} is a damaged Parquet file ({error}); write it again") from error
+    return table
 
 
 def _refuse_past(room: int, name: str) -> None:

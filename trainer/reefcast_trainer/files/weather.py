@@ -1,7 +1,7 @@
 """From a weather table's readings to hourly values."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from reefcast.core.weather import WEATHER_VARIABLES, WIND_DIRECTION
 from reefcast.quality.hourly import hourly_values, hours_near
 from reefcast_trainer.files.readings import ReadOptions, row_spacing_s
 from reefcast_trainer.files.record import Say, read_record
+from reefcast_trainer.files.sources import Source
 
 _MAX_BRIDGED_HOURS = 6  # the step of a global model's coarsest output
 _FULL_CIRCLE = 360
 
 
-def read_weather(path: Path, options: ReadOptions, say: Say) -> HourlySeries:
-    readings = read_record([path], replace(options, subject="weather"), say).readings
+def read_weather(sources: Sequence[Source], options: ReadOptions, say: Say) -> HourlySeries:
+    readings = read_record(sources, replace(options, subject="weather"), say).readings
     measured = hours_near(readings.times_s)
     hours = np.unique(measured[:, None] + np.arange(_MAX_BRIDGED_HOURS))
     values = hourly_values(readings, hours, WEATHER_VARIABLES)

@@ -34,6 +34,7 @@ from reefcast_trainer.fit.weather import start_across_sites, taught, with_foreca
 from reefcast_trainer.models.fitted import Errors, FittedModel, errors_of
 from reefcast_trainer.models.network import Network
 from reefcast_trainer.models.recipe import NetworkSettings
+from reefcast_trainer.progress import bars
 from reefcast_trainer.synthetic import synthetic_record
 from reefcast_trainer.windows import split, windows_of
 
@@ -93,7 +94,7 @@ def _weather_start(fitted: FittedModel, sites: list[Site]) -> WeatherStart:
     learnt = []
     for seed, site in enumerate(sites):
         if site.weather_file:
-            observed = read_weather(site.weather_file, ReadOptions(), lambda _: None)
+            observed = read_weather([site.weather_file], ReadOptions(), lambda _: None)
             windows = windows_of(site.record, site.position).scorable()
             learnt.append(
                 taught(fitted.predict, windows, with_forecast_errors(observed, seed), knowing_nothing).moments
@@ -141,4 +142,5 @@ def build(data: Path, out: Path, left_out: Collection[str] = ()) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    build(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
+    with bars(shown=True):
+        build(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

@@ -9,7 +9,7 @@ from reefcast.core.arrays import Array
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast_trainer.models.forest import OptimizedForest
 from reefcast_trainer.models.recipe import ForestSettings, Recipe, changed
-from reefcast_trainer.progress import quietly
+from reefcast_trainer.progress import bars
 
 # In place of a column's variable.
 UNUSED = -1
@@ -45,7 +45,7 @@ def choose_settings(
 
     def error(settings: ForestSettings) -> float:
         trial = changed(settings, "trees", min(settings.trees, _TRIAL_TREES))
-        with quietly():
+        with bars(shown=False):
             forest = forest_from(trial, column_variables, per_lead, seed).fit(train.rows, train.targets[:, leads])
         return float(((forest.predict(validation.rows) - validation.targets[:, leads]) ** 2).mean())
 

@@ -1,6 +1,7 @@
 """`reefcast sst`: the comparison of the reef sea-surface temperature paper, on the user's table."""
 
 from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
@@ -9,46 +10,61 @@ import pandas as pd
 import treelite
 from sklearn.inspection import permutation_importance
 
-from reefcast.durable import check_destination, replacing
+from reefcast.core.arrays import Array
+from reefcast.durable import replacing
 from reefcast.errors import UserError
+from reefcast.outlets.files import FLAT, check_table, format_of
+from reefcast_trainer.commands.console import talking
 from reefcast_trainer.metrics import kl_divergence, mae, rmse, rmspe
-from reefcast_trainer.page import Page, write_csv
+from reefcast_trainer.page import Page, report_folder, write_csv
 from reefcast_trainer.progress import track
 from reefcast_trainer.sst import figures, models
+from reefcast_trainer.sst.baselines import baselines
 from reefcast_trainer.sst.grid import TIME, column_named, neighbour_columns, read_grid
-from reefcast_trainer.sst.study import Part, Study, design
-
-_BASELINE = "No skill (training mean)"
+from reefcast_trainer.sst.study import Study, design
 
 
-def scores(model: models.Saved, part: Part) -> dict[str, float]:
-    predicted = model.predict(part.predictors)
-    error = float(rmse(predicted - part.target))
+def scores(predicted: Array, actual: Array) -> dict[str, float]:
+    known = ~np.isnan(predicted)
+    predicted, actual = predicted[known], actual[known]
+    error = float(rmse(predicted - actual))
     return {
         "MSE": error**2,
-        "MAE": float(mae(predicted - part.target)),
+        "MAE": float(mae(predicted - actual)),
         "RMSE": error,
-        "RMSPE": rmspe(part.target, predicted),
-        "KLD": kl_divergence(part.target, predicted),
+        "RMSPE": rmspe(actual, predicted),
+        "KLD": kl_divergence(actual, predicted),
     }
 
 
-def compare(study: Study, target: str, folder: Path) -> tuple[models.Saved, pd.DataFrame]:
-    """The model that validates best, and every model's test scores. Writes the report."""
+def _verdict(best: str, errors: "pd.Series[float]", rivals: Collection[str]) -> str:
+    """Beside what needs no model, the best of those first."""
+    ranked = sorted(rivals, key=errors.__getitem__)
+    against = ", ".join(f"{errors[name]:.3g} for {name.lower()}" for name in ranked)
+    verdict = (
+        f"{best} did best on the validation rows. On the test rows its RMSE is {errors[best]:.3g}, against {against}."
+    )
+    return (
+        f"{verdict} So where it is known, {ranked[0].lower()} does better."
+        if errors[ranked[0]] < errors[best]
+        else verdict
+    )
+
+
+def compare(
+    study: Study, target: str, rivals: dict[str, Array], folder: Path
+) -> tuple[models.Saved, pd.DataFrame, str]:
+    """The model that validates best, all the test scores, and a verdict. Writes the report."""
     fitted, details = zip(*(fit(study) for fit in track(models.MODELS, "Models")))
     (*paths, forest, booster) = details
     names = list(study.train.predictors.columns)
-    no_skill = models.Saved(
-        name=_BASELINE, predictors=names, coefficients=[0.0] * len(names), intercept=study.train.target.mean()
-    )
-    table = pd.DataFrame({model.name: scores(model, study.test) for model in (*fitted, no_skill)}).T
-    best: models.Saved = min(fitted, key=lambda model: scores(model, study.validation)["RMSE"])
+    predictions = {model.name: model.predict(study.test.predictors) for model in fitted} | rivals
+    table = pd.DataFrame({name: scores(each, study.test.target) for name, each in predictions.items()}).T
+    held = study.validation
+    best: models.Saved = min(fitted, key=lambda model: float(rmse(model.predict(held.predictors) - held.target)))
+    verdict = _verdict(best.name, table.RMSE, rivals)
 
-    page = Page(
-        f"Models of {target}",
-        f"{best.name} did best on the validation rows. On the test rows its RMSE is {table.RMSE[best.name]:.3g}, "
-        f"against {table.RMSE[_BASELINE]:.3g} with no skill.",
-    )
+    page = Page(f"Models of {target}", verdict)
     page.section(
         "Test scores",
         f"Split {study.method}: {len(study.train.target):,} rows to train, {len(study.validation.target):,} to "
@@ -97,7 +113,7 @@ def compare(study: Study, target: str, folder: Path) -> tuple[models.Saved, pd.D
         "Convergence. Early stopping chose the dotted round.",
     )
     page.write(folder / "report.html")
-    return best, table
+    return best, table, verdict
 
 
 def _with_neighbours(grid: pd.DataFrame, arguments: Namespace, column: str) -> pd.DataFrame:
@@ -112,7 +128,7 @@ def apply(arguments: Namespace) -> None:
     out = arguments.out or Path("predictions.csv")
     if arguments.apply.is_dir():
         arguments.apply /= "model.json"
-    check_destination(out, arguments.table, arguments.apply)
+    check_table(out, arguments.table, arguments.apply, allowed=FLAT)
     try:
         model = msgspec.json.decode(arguments.apply.read_bytes(), type=models.Saved)
         if model.format != 1:
@@ -131,13 +147,19 @@ def apply(arguments: Namespace) -> None:
         ) from error
     if TIME in grid:
         grid.insert(0, TIME, pd.to_datetime(grid.pop(TIME), unit="s"))
-    write_csv(grid, out)
+    if format_of(out) == "CSV":
+        write_csv(grid, out)
+    else:
+        with replacing(out) as draft:
+            grid.to_parquet(draft, index=False)
     print(f"Wrote {len(grid):,} rows by {model.name} to {out}")
 
 
+@talking()
 def main(arguments: Namespace) -> None:
     if arguments.apply:
         return apply(arguments)
+    folder = report_folder(arguments.out or Path("sst"))
     own = read_grid(arguments.table, arguments.date_order)
     target = column_named(own, arguments.target, "--target")
     grid = _with_neighbours(own, arguments, arguments.coarse_column or target)
@@ -146,9 +168,8 @@ def main(arguments: Namespace) -> None:
         for name in arguments.predictors or own.columns.drop([target, TIME], errors="ignore")
     ]
     study = design(grid, target, list(dict.fromkeys([*named, *grid.columns.drop(own.columns)])))
-    folder = arguments.out or Path("sst")
     folder.mkdir(parents=True, exist_ok=True)
-    best, table = compare(study, target, folder)
+    best, table, verdict = compare(study, target, baselines(grid, target, study), folder)
     best.target = target
     best.coarse_column = arguments.coarse and (arguments.coarse_column or target)
     with replacing(folder / "model.json") as draft:
@@ -159,7 +180,4 @@ def main(arguments: Namespace) -> None:
         f"{used:,} of {len(grid):,} rows are complete, and split {study.method}. "
         f"Predictors: {', '.join(best.predictors)}"
     )
-    print(
-        f"{table.to_string(float_format='{:.4f}'.format)}\nSaved {best.name}, which validated best, and "
-        f"report.html in {folder}"
-    )
+    print(f"{table.to_string(float_format='{:.4f}'.format)}\n{verdict}\nSaved {best.name} and report.html in {folder}")

@@ -37,7 +37,7 @@ export function BuoyPage({ data, charts, path, period, onChange }) {
     <${Title} buoy=${buoy} tag="h1" />
     <p class="outlook ${buoy.is_stale && buoy.headline ? "stale" : ""}">${outlookOf(data)}</p>
     <small>
-      ${buoy.headline && "Forecast for the next 24 hours. "}${buoy.is_stale && "Stale. "}${heard(buoy.heard_s, now_s)}.
+      ${buoy.headline?.is_forecast && "Forecast for the next 24 hours. "}${buoy.is_stale && "Stale. "}${heard(buoy.heard_s, now_s)}.
     </small>
     <${Remarks} buoy=${buoy} />
     <${Alerts} ...${{ data, path, onChange }} />

@@ -19,7 +19,7 @@ function Card({ buoy, nowS }) {
       <${Title} buoy=${buoy} tag="h2" />
       ${buoy.alerts.map((line) => html`<p><strong>${line.text}</strong>${line.acknowledged && " (acknowledged)"}</p>`)}
       <div class=${buoy.is_stale ? "stale" : ""}>
-        ${buoy.headline && html`<p>Forecast: ${headlineOf(buoy.headline, nowS)}</p>`}
+        ${buoy.headline && html`<p>${buoy.headline.is_forecast && "Forecast: "}${headlineOf(buoy.headline, nowS)}</p>`}
         <p class="figures">${figuresOf(buoy)}</p>
       </div>
       <${Remarks} buoy=${buoy} />

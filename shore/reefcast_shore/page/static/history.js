@@ -33,11 +33,12 @@ function Happening({ name, happening, nowS }) {
 }
 
 function Happenings({ name, view, nowS }) {
-  const { happenings, unlisted } = view;
+  const { happenings, unlisted, kept_since_s } = view;
   return html`
     <section class="card">
       <h2>Alerts and visits in this period</h2>
-      ${!happenings.length && html`<p>None.</p>`}
+      ${kept_since_s && html`<p>Alerts and forecasts were not kept before ${when(kept_since_s, nowS)}.</p>`}
+      ${!happenings.length && !kept_since_s && html`<p>None.</p>`}
       <ul class="happenings">${happenings.map((happening) => html`<${Happening} ...${{ name, happening, nowS }} />`)}</ul>
       ${unlisted > 0 && html`<small>And ${unlisted} more. Choose a shorter period, or download them all.</small>`}
     </section>`;
@@ -69,7 +70,11 @@ function Downloads({ path, range }) {
 function Charts({ data, view }) {
   const { buoy, now_s } = data;
   const isNow = !view.forecast_times_s;
-  if (!view.charts.length) return html`<p>${isNow ? "No readings yet." : "No readings in this period."}</p>`;
+  if (!view.charts.length) {
+    const waiting =
+      buoy.remarks.includes("Clock not set") && " Readings join the history once the buoy's clock is set.";
+    return html`<p>${isNow ? "No readings yet." : html`No readings in this period.${waiting}`}</p>`;
+  }
   const onZoom = (period) => {
     location.hash = addressOf(buoy.name, period);
   };
@@ -94,10 +99,11 @@ export function useCharts(path, period, units, nowS) {
 
 export function History({ data, charts, path, period }) {
   const { buoy, first_s, now_s } = data;
-  const view = charts.data;
+  const failure = { problem: "This period could not be loaded. Trying again." };
+  const view = charts.hasFailed && charts.isPending ? failure : charts.data;
   return html`
     <${Periods} name=${buoy.name} period=${period} firstS=${first_s} nowS=${now_s} />
-    <div id="period" aria-busy=${charts.isPending}>
+    <div id="period" aria-busy=${charts.isPending && !charts.hasFailed}>
       ${view?.problem && html`<p class="remarks">${view.problem}</p>`}
       ${view?.charts && html`<${Charts} data=${data} view=${view} />`}
       <div class="grid wide">

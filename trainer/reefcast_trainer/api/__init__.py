@@ -1,0 +1,1 @@
+"""What `import reefcast` offers a scientist. The commands call these too."""

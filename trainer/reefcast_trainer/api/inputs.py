@@ -1,0 +1,93 @@
+"""What the functions share: their sources, and the options for reading them."""
+
+import logging
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from reefcast.core.series import HourlySeries
+from reefcast.errors import UserError
+from reefcast.forecast.astronomy import Position
+from reefcast_trainer.files.columns import parse_column_options
+from reefcast_trainer.files.readings import ReadOptions
+from reefcast_trainer.files.record import CleanRecord, read_record
+from reefcast_trainer.files.sources import Source
+from reefcast_trainer.files.weather import hours_off_noon, read_weather
+from reefcast_trainer.files.zones import parse_zone
+
+log = logging.getLogger("reefcast_trainer")
+File = str | os.PathLike[str]
+Data = pd.DataFrame | File | Sequence[pd.DataFrame | File]
+_MAX_HOURS_OFF_NOON = 2.5
+
+
+class Reading(TypedDict, total=False):
+    """The options for reading files, as docs/files.md describes them."""
+
+    tz: str | None
+    column: Mapping[str, str] | Sequence[str] | str  # {"temperature": "Temp:F"}, or ["temperature=Temp:F"]
+    date_order: str | None
+    station: Sequence[str] | str
+
+
+def _listed(given: Sequence[str] | str | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or [])
+
+
+def read_options(given: Reading) -> ReadOptions:
+    if unknown := given.keys() - Reading.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    if given.get("date_order") not in (None, "mdy", "dmy", "ymd"):
+        raise UserError("date_order must be mdy, dmy or ymd")
+    column = given.get("column")
+    named = [f"{name}={header}" for name, header in column.items()] if isinstance(column, Mapping) else _listed(column)
+    zone = parse_zone(str(tz)) if (tz := given.get("tz")) else None
+    return ReadOptions(zone, parse_column_options(named), given.get("date_order"), tuple(_listed(given.get("station"))))
+
+
+def sources_in(data: Data | None) -> list[Source]:
+    if data is None:
+        return []
+    given = [data] if isinstance(data, pd.DataFrame | str | os.PathLike) else list(data)
+    if not given:
+        raise UserError("no file or table was given; check the folder, or the pattern that should find them")
+    return [each if isinstance(each, pd.DataFrame) else Path(each) for each in given]
+
+
+def paths_in(*sources: Source) -> list[Path]:
+    return [each for each in sources if isinstance(each, Path)]
+
+
+def checked_position(position: Position | None) -> Position | None:
+    if position is None:
+        return None
+    if isinstance(position, str) or len(position) != 2 or not (abs(position[0]) <= 90 and abs(position[1]) <= 180):
+        raise UserError("position must be (north, east) in degrees, such as (37.22, -76.39)")
+    return float(position[0]), float(position[1])
+
+
+def cleaned_record(sources: Sequence[Source], options: ReadOptions) -> CleanRecord:
+    record = read_record(sources, options, log.info).cleaned()
+    log.info(f"dropped: {record.failed_hourly_values} hourly values that failed quality control")
+    return record
+
+
+def weather_for(
+    water: HourlySeries, sources: Sequence[Source], options: ReadOptions, position: Position | None
+) -> HourlySeries | None:
+    if not sources:
+        return None
+    weather = read_weather(sources, options, log.info)
+    covered = np.isin(water.hours, weather.hours)
+    if not covered.any():
+        raise UserError("the weather has none of the record's hours; get the weather of the same period")
+    log.info(f"The weather covers {covered.mean():.0%} of the record's hours")
+    if position and abs(late_h := hours_off_noon(weather, position[1])) > _MAX_HOURS_OFF_NOON:
+        problem = f"its sunlight peaks {late_h:+.0f} hours from noon at --position; check that, and its time zone"
+        warnings.warn(problem, stacklevel=3)
+    return weather
