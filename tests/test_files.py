@@ -175,7 +175,7 @@ def test_lookalikes_are_not_taken(header):
         (["time,temp\n13/02/2021 12:00,20\n02/14/2021 12:00,20\n"], {}, "all dates alike"),
         (["time,Temp 1,Temp 2\n2021-06-15 12:00,20,21\n"], {}, "--column 'temperature=Temp 1'"),
         (["time,Depth,Level\n2021-06-15 12:00,2,1\n"], {}, "--column"),
-        (["time,Temp (C)\n2021-06-15 12:00,68\n2021-06-15 13:00,69\n"], {}, "contradict.*:UNIT"),
+        (["time,Temp (C)\n2021-06-15 12:00,68\n2021-06-15 13:00,69\n"], {}, "contradict.*:F'"),
         (["time,Temp (F)\n2021-06-15 12:00,20\n2021-06-15 13:00,21\n"], {}, "contradict"),
         (["time,DO (mg/L)\n2021-06-15 12:00,95\n2021-06-15 13:00,96\n"], {}, "contradict"),
         (["time,DO (%)\n2021-06-15 12:00,7.5\n2021-06-15 13:00,7.6\n"], {}, "look like mg/L"),
@@ -299,15 +299,7 @@ def test_clean_says_what_it_understood_and_never_overwrites_its_input(tmp_path):
 
 @needs_shared
 @pytest.mark.slow
-def test_real_exports_of_the_documented_forms(tmp_path):
-    """The folder also has forms that are not read yet. docs/files.md lists those that are."""
-    documented = (
-        "campbell_", "cdmo_", "erddap_", "hoboconnect_ph", "hoboware_", "insitu_hydrovu", "ndbc_", "pme_", "usgs_",
-        "xlsx_", "ysi_",
-    )  # fmt: skip
-    folder = SHARED / "data/formats"
-    header, *cases = (folder / "expected.csv").read_text().splitlines(keepends=True)
-    (tmp_path / "cases.csv").write_text(header + "".join(case for case in cases if case.startswith(documented)))
+def test_real_exports():
     command = Path(sys.executable).with_name("reefcast")
-    check = [sys.executable, SHARED / "tools/check_formats.py", command, folder, tmp_path / "cases.csv"]
-    assert subprocess.run(check, capture_output=True, text=True).stdout == "26 passed, 0 failed\n"
+    check = [sys.executable, SHARED / "tools/check_formats.py", command]
+    assert subprocess.run(check, capture_output=True, text=True).stdout == "51 passed, 0 failed\n"

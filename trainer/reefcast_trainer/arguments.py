@@ -20,10 +20,11 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="VARIABLE=HEADER[:UNIT]",
-        help="HEADER `none` leaves it out",
+        help="HEADER `none` leaves it out; time=HEADER names the time",
     )
     group.add_argument("--date-order", choices=["mdy", "dmy", "ymd"], help="for dates like 01/02/2024")
     group.add_argument("--station", action="append", default=[], metavar="NAME", help="keep only this station's rows")
+    group.add_argument("--depth", metavar="N[-N]", help="keep only the samples at this depth, in the file's own unit")
 
 
 def add_commands(commands: Commands) -> None:

@@ -34,18 +34,24 @@ TO_METRES_OF_WATER: Spellings = {
     "cm": Conversion(0.01),
     "mm": Conversion(0.001),
     "in inch inches": Conversion(0.0254),
-    "dbar": Conversion(0.9945),  # seawater at 1025 kg/m³
+    "dbar db decibar decibars": Conversion(0.9945),  # seawater at 1025 kg/m³
 }
-TO_PERCENT_SATURATION: Spellings = {"% %sat %saturation %local %airsat percent pct sat": SAME}
+TO_PERCENT_SATURATION: Spellings = {"% %sat %saturation %saturatn %local %airsat percent pct sat": SAME}
 TO_MGL_OF_OXYGEN: Spellings = {
     "mgl ppm": SAME,
     "mll": Conversion(MGL_PER_MLL),
     "ugl": Conversion(0.001),
-    "umoll um": Conversion(0.031999),
-    "umolkg": Conversion(0.0328),  # seawater at 1025 kg/m³
+    "umoll um mmolm3": Conversion(0.031999),
+    "molm3": Conversion(31.999),
+    "kgm3": Conversion(1000.0),
+    "umolkg micromolekg": Conversion(0.0328),  # seawater at 1025 kg/m³
 }
-TO_PH: Spellings = {"ph su 1 units phunits stdunits nbs": SAME}
-TO_MS_PER_CM: Spellings = {"mscm": SAME, "uscm": Conversion(0.001), "sm": Conversion(10.0)}
+TO_PH: Spellings = {"ph su 1 units phunits stdunits standardunits nbs": SAME}
+TO_MS_PER_CM: Spellings = {
+    "mscm mscm25c mmho mmhos mmhocm mmhoscm": SAME,
+    "uscm uscm25c umho umhos umhocm umhoscm": Conversion(0.001),
+    "sm": Conversion(10.0),
+}
 TO_VOLTS: Spellings = {"v volt volts": SAME, "mv": Conversion(0.001)}
 TO_WIND_SPEED: Spellings = {
     "ms mps meterssecond metressecond meterspersecond": SAME,

@@ -10,7 +10,7 @@ import numpy as np
 
 from reefcast.core.arrays import Array
 from reefcast.core.times import iso
-from reefcast.outlets.series import Row, Series
+from reefcast.outlets.series import KNOWN_CHANNELS, Row, Series
 
 _ROWS_AT_A_TIME = 1000
 
@@ -40,13 +40,14 @@ def rows_as_csv(rows: Iterable[Row]) -> Iterator[str]:
         yield text.getvalue()
 
 
-def _cells(values: Array) -> list[str]:
+def _cells(header: str, values: Array) -> list[str]:
     """Sondes repeat a few thousand values, so each is formatted once."""
     distinct, where = np.unique(values, return_inverse=True)
     if values.dtype == object:
         texts = [next(rows_as_csv([[text]]))[:-1] if text else "" for text in distinct]
     else:
-        texts = ["" if np.isnan(value) else f"{value + 0:.8g}" for value in distinct]
+        digits = 8 if header in KNOWN_CHANNELS else 15  # another channel may be a count, or a time
+        texts = ["" if np.isnan(value) else f"{value + 0:.{digits}g}" for value in distinct]
     cells: list[str] = np.array(texts, object)[where].tolist()
     return cells
 
@@ -55,5 +56,5 @@ def series_as_csv(series: Series) -> Iterator[str]:
     """The plain CSV: `time`, and a column for each channel."""
     table = series.flat()
     yield from rows_as_csv([["time", *table]])
-    columns = [np.datetime_as_string(series.times(), timezone="UTC").tolist(), *map(_cells, table.values())]
+    columns = [np.datetime_as_string(series.times(), timezone="UTC").tolist(), *map(_cells, table, table.values())]
     yield "\n".join([*map(",".join, zip(*columns)), ""])

@@ -64,6 +64,7 @@ class NetcdfFile:
     def free_name(self, header: str) -> str:
         """CF takes letters, digits and underscores, and tells no case apart."""
         name = re.sub(r"[^A-Za-z0-9]+", "_", header.partition(" (")[0]).strip("_")[:60]
+        name += "_extra" if header.endswith("extra)") else ""
         name = name if name[:1].isalpha() else f"channel_{name}"
         while name.lower() in {"latitude", "longitude", *map(str.lower, self.dataset.variables)}:
             name += "_2"

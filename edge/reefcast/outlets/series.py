@@ -59,7 +59,9 @@ class Series(NamedTuple):
         for header, values, flags in self.columns:
             table[header] = values
             if self.shows_flags and flags is not None:
-                table[f"{header.partition(' (')[0]}_qc"] = flags.astype(np.int8)
+                name = header.partition(" (")[0]
+                is_namesake = name != header and name.lower() in FORECAST_VARIABLES
+                table[f"{name}_extra_qc" if is_namesake else f"{name}_qc"] = flags.astype(np.int8)
         return table
 
     def times(self) -> Array:

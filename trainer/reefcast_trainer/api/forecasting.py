@@ -181,7 +181,7 @@ def hindcast(
         position: (north, east) in degrees, which tells the general model the time of day and the season.
         weather: the weather forecast that was at hand each hour, as a table or a file.
         out, alerts, risks, report: files to write, as the options of `reefcast hindcast`.
-        reading: `tz`, `column`, `date_order` and `station`.
+        reading: `tz`, `column`, `date_order`, `station` and `depth`.
 
     Returns:
         A row for each hour, lead and variable: `issued_at`, `valid_at`, `variable`, `value`, and the 90 % band's

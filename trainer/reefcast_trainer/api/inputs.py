@@ -14,6 +14,7 @@ from reefcast.core.series import HourlySeries
 from reefcast.errors import UserError
 from reefcast.forecast.astronomy import Position
 from reefcast_trainer.files.columns import parse_column_options
+from reefcast_trainer.files.depths import parse_depth
 from reefcast_trainer.files.readings import ReadOptions
 from reefcast_trainer.files.record import CleanRecord, read_record
 from reefcast_trainer.files.sources import Source
@@ -33,6 +34,7 @@ class Reading(TypedDict, total=False):
     column: Mapping[str, str] | Sequence[str] | str  # {"temperature": "Temp:F"}, or ["temperature=Temp:F"]
     date_order: str | None
     station: Sequence[str] | str
+    depth: float | str | None
 
 
 def _listed(given: Sequence[str] | str | None) -> list[str]:
@@ -47,7 +49,9 @@ def read_options(given: Reading) -> ReadOptions:
     column = given.get("column")
     named = [f"{name}={header}" for name, header in column.items()] if isinstance(column, Mapping) else _listed(column)
     zone = parse_zone(str(tz)) if (tz := given.get("tz")) else None
-    return ReadOptions(zone, parse_column_options(named), given.get("date_order"), tuple(_listed(given.get("station"))))
+    depth = None if given.get("depth") is None else parse_depth(str(given["depth"]))
+    stations = tuple(_listed(given.get("station")))
+    return ReadOptions(zone, parse_column_options(named), given.get("date_order"), stations, depth=depth)
 
 
 def sources_in(data: Data | None) -> list[Source]:

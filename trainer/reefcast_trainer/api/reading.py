@@ -29,7 +29,7 @@ def read(
         raw: keep the logger's own times, its flags and its other channels, and add a QARTOD flag to each variable.
         out: also write the table, as .csv, .parquet or .nc.
         position: (north, east) in degrees, for a NetCDF file.
-        reading: `tz`, `column`, `date_order` and `station`, as the command's options.
+        reading: `tz`, `column`, `date_order`, `station` and `depth`, as the command's options.
 
     Returns:
         A table whose index is `time`, in UTC, with a column of hourly values for each variable, in its own unit.

@@ -40,7 +40,7 @@ def train(
         weather: the weather forecast that was at hand each hour, as a table or a file.
         recipe: "default", "paper" or a TOML file.
         seed: the same input and seed give the same model.
-        reading: `tz`, `column`, `date_order` and `station`.
+        reading: `tz`, `column`, `date_order`, `station` and `depth`.
 
     Returns:
         The model, as `load_model` would give it. Its `manifest.verdict` says whether it is worth installing.

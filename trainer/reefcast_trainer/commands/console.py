@@ -24,4 +24,10 @@ def talking() -> Iterator[None]:
 
 
 def reading_in(arguments: Namespace) -> Reading:
-    return Reading(tz=arguments.tz, column=arguments.column, date_order=arguments.date_order, station=arguments.station)
+    return Reading(
+        tz=arguments.tz,
+        column=arguments.column,
+        date_order=arguments.date_order,
+        station=arguments.station,
+        depth=arguments.depth,
+    )

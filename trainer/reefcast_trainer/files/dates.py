@@ -1,6 +1,7 @@
 """Dates and times of day as people and loggers spell them."""
 
 import re
+import unicodedata
 from datetime import date
 
 import numpy as np
@@ -12,7 +13,11 @@ from reefcast.errors import UserError
 from reefcast_trainer.files.zones import offset_s
 
 CLOCK = re.compile(r"(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?\s?m\.?)?\s*(.*)", re.I)
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+# How each month begins in English, French, German, Dutch, Spanish, Portuguese, Italian and the Nordic languages.
+_MONTHS = (
+    "jan|ene|gen", "feb|fev", "mar|mrz|mrt|maa|mae", "a[pvb]r", "ma[yijg]|mei", "jun|juin|giu", "jul|juil|lug",
+    "aug|ago|aou", "se[pt]", "o[ck]t|ott|out", "nov", "de[cz]|di[cz]",
+)  # fmt: skip
 _EPOCH = date(1970, 1, 1).toordinal()
 _ORDERS = ("mdy", "dmy", "ymd")
 
@@ -75,9 +80,12 @@ def days_since_1970(texts: list[str], chosen: str | None, hinted: str | None) ->
 
 
 def _day(text: str, order: str) -> float:
-    words = re.findall(r"\d+|[a-z]{3,}", text.lower()[:40])
+    unaccented = unicodedata.normalize("NFKD", text.lower()[:40]).encode("ascii", "ignore").decode()
+    words = re.findall(r"\d+|[a-z]{3,}", unaccented)
     numbers = [word for word in words if word.isdigit()]
-    months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
+    months = [n for word in words if word.isalpha() for n, starts in enumerate(_MONTHS, 1) if re.match(starts, word)][
+        -1:
+    ]
     if len(numbers) == 1 and len(numbers[0]) == 8:
         numbers = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]]
     if len(months) == 1 and len(numbers) == 2:

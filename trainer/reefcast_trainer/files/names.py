@@ -22,9 +22,9 @@ class Name(NamedTuple):
     needs_unit: bool = False
 
 
-_OXYGEN = "(?:dissolved|diss|optical)?(?:oxygen|oxy|o2|odo|rdo|ldo|hdo|do)"
+_OXYGEN = r"(?:dissolved|diss?|optical)?(?:oxygen(?:\|do)?|oxy|o2|odo|rdo|ldo|hdo|do)"
 NAMES = (
-    Name("temperature", "temperature|temperatur|temperatura|temp|wtemp|wtmp|otmp|sst|wt|tw|tv290"),
+    Name("temperature", "temperature|tempw|temperatur|temperatura|temp|wtemp|wtmp|otmp|sst|wt|tw|tv290"),
     Name("temperature", "t|", 1, needs_unit=True),  # YSI's handhelds give the unit alone
     Name("salinity", "salinity|salinidad|salinite|salin|sal|psal|salt"),
     Name("vertical_velocity", "(?:vertical|vert|upward(?:seawater)?)(?:velocity|vel)|vert|velocityup"),
@@ -32,17 +32,25 @@ NAMES = (
     Name("tide", "depth|dep|deps", datum="Depth"),
     Name("tide", "verified", datum="Level", needs_unit=True),
     Name("tide", "preliminary", 1, "Level", needs_unit=True),
-    Name("tide", "level|lvl|wl|gau?geheight|stage|(?:surface|water)(?:height|elevation)", datum="Level"),
+    Name(
+        "tide",
+        "level|lvl|wl|gau?geheight|height\\|gage|(?:stream)?stage|rivstg|watercourselevel|(?:surface|water)(?:height|elevation)",
+        datum="Level",
+    ),
     Name("tide", "cdepth", 1, "cDepth"),
     Name("tide", "clevel", 1, "cLevel"),
     Name(
         "do_percent",
-        rf"{_OXYGEN}\|?(?:%|percent)?(?:saturation|satur|sat)|(?:%|fractional)?saturation(?:of)?{_OXYGEN}|sbeox0ps",
+        rf"{_OXYGEN}\|?(?:%|percent)?(?:saturation|satur|satp?)|(?:%|fractional)?saturation(?:of)?{_OXYGEN}|sbeox0ps",
     ),
     Name("do_percent", f"%?(?:{_OXYGEN}|saturation)", needs_unit=True),
     Name("do_mgl", f"{_OXYGEN}|doobs|doxy|sbeox0"),
-    Name("ph", "ph|phn"),
-    Name("specific_conductance", "(?:specific|spec|sp)(?:conductance|conductivity|cond)|spc", needs_unit=True),
+    Name("ph", "ph|phn|phval"),
+    Name(
+        "specific_conductance",
+        "(?:specific|spec|sp)(?:conductance|conductivity|cond)|spc|elcond|electricalconductivity25c",
+        needs_unit=True,
+    ),
     Name("conductivity", "(?:actual|electrical)?(?:conductivity|cond)|(?:high|full)range", needs_unit=True),
 )
 # A bare "temperature" may be the water's, in a station's table of both.
@@ -64,7 +72,7 @@ _WEATHER_FILLER = r"\||\d+m|avg|average|mean|smp|s?wvt|tot|total|value|atsealeve
 _FILLER = (
     r"\||\dm?|water|wtr|sea|surface|ocean|insitu|inseawater|of|exo|ysi|sonde|sensor|probe|ctd|sbe|avg|average|mean|"
     "smp|value|practical|concentration|conc|mass|adj|adjusted|corrected|its|navd|ngvd|mllw|msl|verified|observed|"
-    "measured|salinityadjusted|abovesealevel|abovereferencedatum|reportedontotalscale|unfiltered|field|ch"
+    "measured|mole|moles|perunitmass|molecular|salinityadjusted|abovesealevel|abovereferencedatum|reportedontotalscale|unfiltered|field|ch"
 )
 _SERIAL_NUMBER = re.compile(r"\([^()]*(s/n|\bsn\b|\d{5})[^()]*\)|#\d+|-\d\d[A-Z]\d*$", re.I)
 # USGS names a column by series and parameter code.
@@ -73,7 +81,8 @@ _USGS = {
     "00095": "SpCond (uS/cm)", "00300": "DO (mg/L)", "00301": "DO (%)", "00065": "Level (ft)",
     "62615": "Level (ft)", "62620": "Level (ft)", "62619": "Level (ft)", "72279": "Level (ft)",
 }  # fmt: skip
-STATION = re.compile(r"(station|site|location)(code|id|no|name|number)?")
+STATION = re.compile(r"(monitoring)?(station|site|location)(code|id|identifier|no|name|number)?|receiver")
+_MAX_COMPACT = 80
 
 
 class Match(NamedTuple):
@@ -93,11 +102,15 @@ _PATTERNS = {
 }
 
 
-def recognise(header: str, unit_row: str = "", subject: Subject = "water") -> Match | None:
+def _compact(header: str) -> str:
     if code := re.fullmatch(r"(?:\w*_)?(\d{5})(?:_000(?:00|11))?", header):
         header = _USGS.get(code[1], "")
     pieces = re.split(r"[()\[\],]", _SERIAL_NUMBER.sub("", header[:200]))
-    compact = "|".join(filter(None, map(unit_key, pieces)))[:70]
+    return "|".join(filter(None, map(unit_key, pieces)))[:_MAX_COMPACT]
+
+
+def recognise(header: str, unit_row: str = "", subject: Subject = "water") -> Match | None:
+    compact = _compact(header)
     stated = unit_key(unit_row).removeprefix("none")
     for name, pattern in _PATTERNS[subject].items():
         if (found := pattern.fullmatch(compact)) and (not stated or stated in QUANTITIES[name.quantity].conversions):
@@ -112,6 +125,12 @@ def recognise(header: str, unit_row: str = "", subject: Subject = "water") -> Ma
                     rank -= 1
                 return Match(name, unit, rank)
     return None
+
+
+def is_known(header: str) -> bool:
+    """Whether it names something that is measured, with or without a unit."""
+    compact = _compact(header)
+    return any(pattern.fullmatch(compact) for patterns in _PATTERNS.values() for pattern in patterns.values())
 
 
 def subject_of(quantity: str) -> Subject:

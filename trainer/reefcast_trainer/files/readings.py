@@ -7,16 +7,20 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 
 import numpy as np
+import pandas as pd
 
 from reefcast.core.arrays import Array
-from reefcast.core.times import HOUR_S, iso
+from reefcast.core.times import DAY_S, HOUR_S, iso
 from reefcast.core.units import unit_key
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
 from reefcast.core.weather import WEATHER
 from reefcast.errors import UserError
-from reefcast_trainer.files import columns, names, stamps
+from reefcast_trainer.files import columns, depths, long_form, names, stamps
+from reefcast_trainer.files.quality_codes import QualityColumns
 from reefcast_trainer.files.rest import Rest, rest_of
 from reefcast_trainer.files.table import Cells, Table
+from reefcast_trainer.files.to_utc import utc_times
+from reefcast_trainer.files.values import ChosenColumn, Reader
 
 _YEAR_S = 365 * 24 * HOUR_S
 _MAY_REACH_AHEAD_S = {"water": 0, "weather": 17 * 24 * HOUR_S}  # the longest forecast
@@ -47,6 +51,7 @@ class ReadOptions:
     date_order: str | None = None
     stations: tuple[str, ...] = ()
     subject: names.Subject = "water"
+    depth: depths.DepthRange | None = None
     keeps_all: bool = False  # the other channels too, the file's flags, and the values that those reject
 
 
@@ -64,57 +69,160 @@ def station_key(name: str) -> str:
 
 
 def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> TableReadings:
-    when = stamps.find_time(table)
-    if when is None:
-        raise NotWaterData(f"no column holds a date and time. The columns are {columns.listing(table)}")
-    found = columns.candidates(table, options.named, options.subject)
+    when = _time_columns(table, options)
+    table = long_form.widened(table, [text for name, text in options.named.items() if name != columns.TIME], when.all())
+    sample_depths, sonde_depths = depths.depth_columns(table)
+    found = columns.candidates(table, options.named, options.subject, never=sample_depths)
+    quality = QualityColumns(table)
     station = next((i for i, h in enumerate(table.headers) if names.STATION.fullmatch(unit_key(h))), None)
-    wanted = {i for c in found for i in (c.column, c.flag_column)} | {station, *when.all()}
-    if options.keeps_all:
-        wanted |= {column for column, header in enumerate(table.headers) if header}
-    cells, misaligned = table.read({column for column in wanted if column is not None})
-    dropped["rows that do not line up with the header"] += misaligned
-    chosen = columns.choose(table, found, cells, dropped)
-    if not chosen:
-        raise NotWaterData(
-            f"no column holds {options.subject} measurements under a known name; "
-            "name one with --column VARIABLE=HEADER[:UNIT]. "
-            f"The columns are {columns.listing(table)}"
-        )
-    local = stamps.local_times(table, when, cells, options.date_order)
-    times_s, zone = stamps.utc_times(table, when, local, options.zone)
-    used = {i for s in chosen for i in (s.source.column, s.source.flag_column)} | when.all() | {station}
-    rest = rest_of(table, chosen, cells, used) if options.keeps_all else None
-    numbers = [*(series.values for series in chosen), *(each for each in (rest or {}).values() if each.dtype != object)]
-    has_values = np.any([~np.isnan(values) for values in numbers], axis=0)
-    times_s = _believable(times_s, has_values, cells[when.columns[0]], dropped, _MAY_REACH_AHEAD_S[options.subject])
 
-    timed = times_s[~np.isnan(local.seconds + times_s)]
-    if len(timed) > 3 and not (local.seconds % 86400 > 0).any() and len(np.unique(timed)) < len(timed) / 2:
-        raise UserError("its rows have a date but no time of day that can be read; name that column Time, as in 13:30")
+    wanted = {column for each in found for column in (each.column, *quality.of(each.column))}
+    wanted |= {*when.all(), *sample_depths, *sonde_depths}
+    wanted |= {i for i, header in enumerate(table.headers) if i == station or (header and options.keeps_all)}
+    cells, misaligned = table.read(wanted)
+    dropped["rows that do not line up with the header"] += misaligned
+    local = stamps.local_times(table, when, cells, options.date_order)
+    stations = None if station is None else Cells(cells[station].texts.map(station_key), cells[station].codes)
+    depth = _sample_depth(cells, sample_depths, sonde_depths, local.seconds, stations, options)
+    chosen = Reader(table, cells, quality, dropped).choose([c for c in found if c.column != depth or c.named])
+    if not chosen:
+        raise NotWaterData(_no_measurements(table, options.subject))
+    used = {series.source.column for series in chosen} | when.all() | {station}
+    rest = rest_of(table, chosen, cells, quality, used) if options.keeps_all else None
+
+    has_values = np.any([~np.isnan(series.values) for series in chosen], axis=0)
+    is_wanted, is_one_station = _rows_of_stations(stations, options, has_values)
+    at_depth = np.ones(len(has_values), bool)
+    if depth is not None and (is_one_station or options.depth):  # if not, the stations are the first thing to settle
+        counted_s = np.where(is_wanted, local.seconds, np.nan)
+        at_depth = depths.rows_at_one_depth(table.headers[depth], cells[depth].numbers(), counted_s, options.depth)
+        dropped["rows at another depth"] += int((has_values & ~at_depth).sum())
+
+    in_one_series = ~np.isnan(chosen[0].values) & is_wanted & at_depth & is_one_station
+    local = local._replace(seconds=np.where(at_depth, local.seconds, np.nan))
+    times_s, zone = utc_times(table, when, local, options.zone, in_one_series)
+    has_values |= np.any([~np.isnan(each) for each in (rest or {}).values() if each.dtype != object], axis=0)
+    reach_s = _MAY_REACH_AHEAD_S[options.subject]
+    times_s = _believable(times_s, has_values & at_depth, cells[when.columns[0]], dropped, reach_s)
+    _refuse_if_only_dates(table, local.seconds, times_s[~np.isnan(times_s + chosen[0].values)])
+
     time_headers = " + ".join(table.headers[column] for column in when.columns)
     notes = [f"time: {time_headers} ({zone}{f'; dates are {local.date_order}' if local.date_order else ''})"]
+    series = _variables(table, chosen, times_s, notes)
+    if unused := _unused(table, used | {depth} | {i for each in chosen for i in quality.of(each.source.column)}):
+        notes.append(f"not used: {', '.join(unused)[:400]}")
+    has_oxygen = {"do_mgl", "do_percent"} & {*options.named, *(variable for variable, _ in series)}
+    if options.subject == "water" and not has_oxygen and (hint := columns.oxygen_hint(table)):
+        notes.append(hint)
+    return TableReadings(times_s, series, stations, notes, rest)
+
+
+def _rows_of_stations(stations: Cells | None, options: ReadOptions, has_values: Array) -> tuple[Array, bool]:
+    """The rows with values that `--station` leaves, and whether those are of one station."""
+    if stations is None:
+        return has_values, True
+    is_wanted = has_values
+    if options.stations and options.subject == "water":
+        is_wanted = has_values & stations.texts.isin(map(station_key, options.stations)).to_numpy()[stations.codes]
+    return is_wanted, len(np.unique(stations.codes[is_wanted])) <= 1
+
+
+def _refuse_if_only_dates(table: Table, local_s: Array, one_series_s: Array) -> None:
+    is_crowded = len(one_series_s) > 3 and len(np.unique(one_series_s)) < len(one_series_s) / 2
+    if is_crowded and not (local_s % DAY_S > 0).any():
+        raise UserError(
+            "its rows have a date but no time of day that can be read; name both, as in --column time=DATE+TIME. "
+            f"The columns are {table.listing()}"
+        )
+
+
+def _unused(table: Table, used: set[int | None]) -> list[str]:
+    """Without CDMO's flags, and a used parameter's rows in another unit."""
+    used_headers = {table.headers[column] for column in used if column is not None}
+    unused = [
+        header
+        for column, header in enumerate(table.headers)
+        if column not in used and not (column in table.parts and header in used_headers)
+    ]
+    return [header for header in dict.fromkeys(unused) if header and not header.lower().startswith("f_")]
+
+
+def _time_columns(table: Table, options: ReadOptions) -> stamps.TimeColumns:
+    named = options.named.get(columns.TIME)
+    if named and options.subject == "weather" and not table.named(named.partition("+")[0]):
+        named = None  # it is the water's
+    if when := stamps.find_time(table, named):
+        return when
+    raise NotWaterData(
+        f"no column holds a date and time; name one with --column time=HEADER, or two with time=DATE+TIME. "
+        f"The columns are {table.listing()}"
+    )
+
+
+def _sample_depth(
+    cells: dict[int, Cells],
+    sure: list[int],
+    possible: list[int],
+    local_s: Array,
+    stations: Cells | None,
+    options: ReadOptions,
+) -> int | None:
+    """The column that says at which depth each row was measured, if there is one."""
+    if filled := [column for column in sure if not np.isnan(cells[column].numbers()).all()]:
+        return filled[0]
+    if options.subject != "water" or not possible:
+        return None
+    when_and_where = local_s if stations is None else local_s + stations.codes * float(1 << 34)
+    is_profile = options.depth or depths.is_a_profile(when_and_where, cells[possible[0]].numbers())
+    return possible[0] if is_profile else None
+
+
+def _no_measurements(table: Table, subject: names.Subject) -> str:
+    if subject == "water" and (hint := columns.oxygen_hint(table)):
+        return hint
+    example = ""
+    if table.is_long:
+        quantity = "temperature" if subject == "water" else "air_temperature"
+        parameter_column = next(iter(table.parts.values())).parameter_column or 0
+        option = columns.option_for(table, quantity, columns.likeliest(table, quantity, table.parts))
+        example = f" A HEADER may be a value of {table.own_headers[parameter_column]!r}, as in {option}."
+    return (
+        f"no column holds {subject} measurements under a known name; name one with --column VARIABLE=HEADER[:UNIT]."
+        f"{example} The columns are {table.listing()}"
+    )
+
+
+def _variables(
+    table: Table, chosen: list[ChosenColumn], times_s: Array, notes: list[str]
+) -> dict[tuple[str, str], Array]:
+    """By variable and datum. `notes` is told where each came from."""
     series = {(s.source.quantity, s.source.datum): s.values for s in chosen}
-    for source, header, values, *_ in chosen:
+    for source, header, values, _, _, accounts in chosen:
         variable = source.quantity
         unit = _SPELT.get(source.unit, source.unit)
+        if table.meanings[source.column] != header:
+            header = f"{header}, {table.meanings[source.column]}"
         if variable == "rain" and unit_key(unit) in _RATES_OF_RAIN:
-            series["rain", ""] = values * row_spacing_s(times_s) / HOUR_S
+            series["rain", ""] = values * row_spacing_s(times_s[~np.isnan(values)]) / HOUR_S
         if variable in FORECAST_VARIABLES or variable in WEATHER:
             own_unit = names.QUANTITIES[variable].unit
             if not unit and (header == variable or variable == "ph"):  # the plain CSV's are implied
                 unit = own_unit
             notes.append(f"{variable}: {header} ({unit or 'no unit stated, so ' + own_unit})")
-            continue
-        # Here, since the plain CSV has no column for conductivity, and one file's joins another's salinity.
-        temperature = series.get(("temperature", ""), np.full(len(values), np.nan))
-        (formula,) = [each for each in VARIABLES["salinity"].derived_from if each.source == variable]
-        series["salinity", ""] = formula.convert(series.pop((variable, "")), temperature)
-        notes.append(f"salinity: derived from {header} ({unit or 'mS/cm'})")
-    if unused := [h for i, h in enumerate(table.headers) if h and i not in used and not h.lower().startswith("f_")]:
-        notes.append(f"not used: {', '.join(unused)[:400]}")
-    stations = None if station is None else Cells(cells[station].texts.map(station_key), cells[station].codes)
-    return TableReadings(times_s, series, stations, notes, rest)
+        else:
+            # Here, since the plain CSV has no column for conductivity, and one file's joins another's salinity.
+            (formula,) = [each for each in VARIABLES["salinity"].derived_from if each.source == variable]
+            temperature = _at_the_same_times(series.get(("temperature", "")), times_s, table.is_long)
+            series["salinity", ""] = formula.convert(series.pop((variable, "")), temperature)
+            notes.append(f"salinity: derived from {header} ({unit or 'mS/cm'})")
+        notes += [f"  {name} holds {account}" for name, account in accounts.items()]
+    return series
+
+
+def _at_the_same_times(values: Array | None, times_s: Array, are_in_other_rows: bool) -> Array:
+    if values is None:
+        return np.full(len(times_s), np.nan)
+    return pd.Series(values).groupby(times_s).transform("first").to_numpy() if are_in_other_rows else values
 
 
 def row_spacing_s(times_s: Array) -> float:

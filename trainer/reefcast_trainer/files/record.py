@@ -18,6 +18,7 @@ from reefcast.errors import UserError
 from reefcast.quality.cleaning import clean
 from reefcast.quality.hourly import hours_near, resample
 from reefcast.quality.layout import Layout
+from reefcast_trainer.files import rest
 from reefcast_trainer.files.readings import NotWaterData, ReadOptions, TableReadings, read_table, station_key
 from reefcast_trainer.files.sources import TABLE_NAME, Source, read_texts
 from reefcast_trainer.files.table import find_tables
@@ -152,17 +153,18 @@ def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counte
     hours = hours_near(record.readings.times_s)
     say(f"period: {iso(hours[0] * HOUR_S)} to {iso(hours[-1] * HOUR_S)}, {len(hours)} hours with values")
     for reason, count in record.dropped.items():
-        say(f"dropped: {count} {reason}")
+        is_kept_apart = record.rest is not None and ("file's flags" in reason or "never joined" in reason)
+        say(f"{'kept apart' if is_kept_apart else 'dropped'}: {count} {reason}")
     return record
 
 
 def _rest(parts: list[TableReadings], datum: str) -> pd.DataFrame | None:
-    frames = []
+    kept = []
     for part in parts:
         if part.rest is not None:
-            columns = {header: cells for (header, own), cells in part.rest.items() if own in ("", datum)}
-            frames.append(pd.DataFrame(columns, part.times_s))
-    return pd.concat(frames).groupby(level=0).first() if frames else None
+            other_tides = {key: values for key, values in part.series.items() if key[1] not in ("", datum)}
+            kept.append((part.times_s, other_tides | part.rest))
+    return rest.joined(kept, datum) if kept else None
 
 
 def _column(part: TableReadings, variable: str, datum: str) -> Array:

@@ -1,20 +1,24 @@
 """All that a table holds besides the values that are used: other channels, its own flags, and what those reject."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from reefcast.core.arrays import Array
 from reefcast.core.units import unit_key
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.outlets.series import extra_header
 from reefcast_trainer.files import names
-from reefcast_trainer.files.columns import MISSING_NUMBERS, ChosenColumn
+from reefcast_trainer.files.quality_codes import QualityColumns, judge
 from reefcast_trainer.files.table import Cells, Table
+from reefcast_trainer.files.values import MISSING_NUMBERS, MISSING_WORDS, ChosenColumn
 
 Rest = dict[tuple[str, str], Array]  # by header and datum: numbers, or else texts as objects
-REJECTED_BY_FILE = "rejected {}"
-SUSPECTED_BY_FILE = "suspect {}"
+# No header holds a tab.
+REJECTED_BY_FILE = "rejected\t{}"
+SUSPECTED_BY_FILE = "suspect\t{}"
 
 
 def _texts(cells: Cells) -> Array:
@@ -32,28 +36,53 @@ def _header_of(table: Table, column: int) -> str:
     return extra_header(header, unit) if could_pass or unit_key(header) == "time" else plain
 
 
-def rest_of(table: Table, chosen: list[ChosenColumn], cells: dict[int, Cells], used: set[int | None]) -> Rest:
+def _channel(cells: Cells) -> Array | None:
+    """Its numbers, unless it is mostly text."""
+    numbers = cells.numbers()
+    is_given = ~cells.texts.str.fullmatch(MISSING_WORDS).to_numpy(bool)[cells.codes]
+    if np.count_nonzero(~np.isnan(numbers)) < np.count_nonzero(is_given) / 2:
+        return None
+    return np.where(np.isin(numbers, MISSING_NUMBERS), np.nan, numbers)
+
+
+def rest_of(
+    table: Table, chosen: list[ChosenColumn], cells: dict[int, Cells], quality: QualityColumns, used: set[int | None]
+) -> Rest:
     rest = {}
-    for source, _, values, rejected, is_suspect in chosen:
-        if source.quantity in FORECAST_VARIABLES and source.flag_column is not None:
-            rest[f"{source.quantity}_source_flag", source.datum] = _texts(cells[source.flag_column])
+    taken = set(used)
+    for source, _, values, rejected, is_suspect, _ in chosen:
+        if source.quantity not in FORECAST_VARIABLES:  # a conductivity, which is kept beside its salinity
+            taken.discard(source.column)
+        elif flag_columns := quality.of(source.column):
             rest[REJECTED_BY_FILE.format(source.quantity), source.datum] = rejected
             rest[SUSPECTED_BY_FILE.format(source.quantity), source.datum] = np.where(is_suspect, values, np.nan)
-    converted = {
-        i
-        for s in chosen
-        if s.source.quantity not in FORECAST_VARIABLES
-        for i in (s.source.column, s.source.flag_column)
-    }
-    for column in sorted(cells.keys() - (used - converted)):
-        numbers = cells[column].numbers()
-        texts = _texts(cells[column])
-        is_channel = (
-            np.count_nonzero(~np.isnan(numbers))
-            > np.count_nonzero((cells[column].texts != "")[cells[column].codes]) / 2
-        )
+            judged = ~np.isnan(values) | ~np.isnan(rejected) | (source.column not in table.parts)
+            flags = np.where(judged, _texts(cells[flag_columns[0]]), np.nan)
+            rest[f"{source.quantity}_source_flag", source.datum] = flags
+            taken.add(flag_columns[0])
+    for column in sorted(cells.keys() - taken):
         header = _header_of(table, column)
         while (header, "") in rest:
             header += "_2"
-        rest[header, ""] = np.where(np.isin(numbers, MISSING_NUMBERS), np.nan, numbers) if is_channel else texts
+        numbers = _channel(cells[column])
+        rest[header, ""] = _texts(cells[column]) if numbers is None else numbers
+        if numbers is not None and (flag_columns := tuple(quality.own(column))):
+            verdicts = [judge(table.headers[each], cells[each], numbers) for each in flag_columns]
+            is_bad = np.any([each.is_bad for each in verdicts], axis=0)
+            is_suspect = np.any([each.is_suspect for each in verdicts], axis=0)
+            rest[header, ""] = np.where(is_bad, np.nan, numbers)
+            rest[REJECTED_BY_FILE.format(header), ""] = np.where(is_bad, numbers, np.nan)
+            rest[SUSPECTED_BY_FILE.format(header), ""] = np.where(is_suspect, numbers, np.nan)
     return rest
+
+
+def joined(parts: Sequence[tuple[Array, Rest]], datum: str) -> pd.DataFrame:
+    """By time. A tide from another zero than `datum` becomes a channel of its own."""
+
+    def name_for(header: str, own_datum: str) -> str:
+        if own_datum in ("", datum):
+            return header
+        return header.replace("tide", own_datum if header.endswith("_flag") else extra_header(own_datum, "m"))
+
+    frames = [pd.DataFrame({name_for(*key): cells for key, cells in rest.items()}, times_s) for times_s, rest in parts]
+    return pd.concat(frames).groupby(level=0).first()

@@ -1,4 +1,4 @@
-"""From a source to the texts inside it: plain, gzipped, zipped, a workbook, or a table in memory."""
+"""From a source to the texts inside it: plain, packed, a workbook, Parquet, NetCDF, or a table in memory."""
 
 import csv
 import gzip
@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -16,13 +17,15 @@ import pandas as pd
 import python_calamine
 
 from reefcast.errors import UserError
+from reefcast_trainer.files.layouts import seabird, star_oddi, web_page
 
 Source = Path | pd.DataFrame
 TABLE_NAME = "the table"
 MAX_BYTES = 256 << 20
 _MAX_MEMBERS = 1000
 _MAX_CELLS = 30_000_000
-_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".xlsx", ".parquet", ".gz"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".gz"}
+_TABLE_SUFFIXES |= {".xlsx", ".xls", ".parquet", ".nc", ".cnv", ".htm", ".html"}
 
 
 def _as_text(table: pd.DataFrame) -> str:
@@ -59,6 +62,16 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
         yield from _unpack(name, gzip.GzipFile(fileobj=io.BytesIO(data)), budget, depth + 1)
     elif data.startswith(b"PAR1"):
         yield name, _as_text(_parquet_table(name, data, budget))
+    elif data.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")):
+        from reefcast_trainer.files.layouts import netcdf  # which is slow to load
+
+        budget[0] -= len(data)
+        with _naming(name):
+            table = netcdf.table_in(data, lambda cells: _refuse_past(_MAX_CELLS - cells, "it"))
+        yield name, _as_text(table)
+    elif data.startswith(b"\xd0\xcf\x11\xe0"):  # Excel before 2007, whose sheets cannot pass the limit
+        budget[0] -= len(data)
+        yield from _sheets(name, data)
     elif data.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         members = archive.infolist()
@@ -66,7 +79,8 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
         _refuse_past(min(budget[0] - unpacked, _MAX_MEMBERS - len(members)), name)
         if "xl/workbook.xml" in archive.namelist():
             budget[0] -= unpacked
-            yield from _sheets(name, archive, data)
+            _check_dimensions(name, archive)
+            yield from _sheets(name, data)
             return
         for member in sorted(archive.namelist()):
             inner = PurePosixPath(member)
@@ -78,8 +92,26 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
         # Its ranking is for prose, and takes a lone "O₂" in UTF-8 for cp1252.
         decoded = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
         if decoded is None:
-            raise UserError(f"{name} is not text or an xlsx workbook; export it as CSV")
-        yield name, str(decoded)
+            raise UserError(f"{name} is not text, a workbook, Parquet or NetCDF; export it as CSV")
+        with _naming(name):
+            text = _with_plain_header(str(decoded).lstrip("\ufeff"))
+        yield name, text
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+
+
+def _with_plain_header(text: str) -> str:
+    if seabird.is_seabird(text):
+        return seabird.as_csv(text)
+    if star_oddi.is_star_oddi(text):
+        return star_oddi.as_csv(text)
+    return web_page.as_csv(text) if web_page.is_web_page(text) else text
 
 
 def _parquet_table(name: str, data: bytes, budget: list[int]) -> pd.DataFrame:
@@ -103,13 +135,16 @@ def _refuse_past(room: int, name: str) -> None:
         )
 
 
-def _sheets(name: str, archive: zipfile.ZipFile, data: bytes) -> Iterator[tuple[str, str]]:
+def _check_dimensions(name: str, archive: zipfile.ZipFile) -> None:
     for member in archive.namelist():
         # One stray cell in a far corner would make the reader allocate the whole grid.
         with archive.open(member) as file:
             if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096)):
                 width = sum(26**place * (letter - 64) for place, letter in enumerate(corner[1][::-1]))
                 _refuse_past(_MAX_CELLS - width * int(corner[2]), name)
+
+
+def _sheets(name: str, data: bytes) -> Iterator[tuple[str, str]]:
     workbook = python_calamine.load_workbook(io.BytesIO(data))
     for sheet in workbook.sheet_names:
         text = io.StringIO()

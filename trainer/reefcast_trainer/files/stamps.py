@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, timedelta, timezone, tzinfo
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +11,8 @@ import pyarrow as pa
 from reefcast.core.arrays import Array
 from reefcast.core.units import unit_key
 from reefcast.errors import UserError
-from reefcast_trainer.files import dates, zones
-from reefcast_trainer.files.table import TIME_NAME, Cells, Table, looks_like_date
+from reefcast_trainer.files import dates, names, zones
+from reefcast_trainer.files.table import COMPACT_STAMP, TIME_NAME, Cells, Table, looks_like_date
 
 _PARTS = (
     "yy|yyyy|yr|year",
@@ -25,9 +23,14 @@ _PARTS = (
     "ss|sec|second",
 )
 _SPREADSHEET_DAY_ZERO = r"^(1899-12-3[01]|1900-01-0[01])[ T]"
-_OTHER_TIME = re.compile(r"calib|elapsed|download|creat|fract|offset", re.I)
+_OTHER_TIME = re.compile(r"calib|elapsed|download|fract|offset|duration|zone", re.I)
+_SECOND_BEST = re.compile(r"(?i:creat|modif|updat|analy|receiv)|(?<![a-z])(?i:end)|End")  # than when it was measured
+_ZONE_COLUMN = re.compile(
+    r"tz(cd|code|name)?|(activity)?(start)?(time)*(time)?zone(code|name|cd|id)?|(utc|gmt)offset|zeitzone"
+)
 _KINDS: dict[str, Callable[[str], object]] = {
     "clock": lambda text: ":" in text and not np.isnan(dates.clock_s(re.sub(_SPREADSHEET_DAY_ZERO, "", text))[0]),
+    "compact": COMPACT_STAMP.fullmatch,
     "half": re.compile(r"[AaPp][Mm]").fullmatch,
     "stamp": lambda text: looks_like_date(text) and re.search(r"[ T]\d{1,2}[:.]\d\d", text),
     "unix": re.compile(r"[12]?\d{9}(\d{3})?(\.\d*)?").fullmatch,
@@ -35,6 +38,7 @@ _KINDS: dict[str, Callable[[str], object]] = {
     "serial": re.compile(r"[345]\d{4}([.,]\d+)?").fullmatch,
 }
 _SPREADSHEET_DAYS_TO_1970 = 25569
+_MAX_ZONES = 100
 
 
 class TimeColumns(NamedTuple):
@@ -52,41 +56,85 @@ class LocalTimes(NamedTuple):
     date_order: str | None
 
 
-def _kinds(table: Table) -> dict[str, list[int]]:
-    """The columns of each kind, the likeliest first."""
+def _kind_of(table: Table, column: int, is_named: bool) -> str | None:
+    """A number or a time of day alone could be anything, so those need a name that says time."""
+    sample = table.sample_of(column)[:50]
+    for kind, fits in _KINDS.items():
+        is_plain = kind in ("stamp", "date", "half") or (kind == "compact" and not "".join(sample).isdigit())
+        if (is_named or is_plain) and sum(map(bool, map(fits, sample))) > len(sample) / 2:
+            return kind
+    return None
+
+
+def _kinds(table: Table, chosen: list[int]) -> dict[str, list[int]]:
+    """The columns of each kind, the likeliest first. If the user has chosen some, only those."""
     kinds: dict[str, list[int]] = {}
-    for column, header in enumerate(table.headers):
-        sample = table.sample_of(column)[:50]
-        for kind, fits in _KINDS.items():
-            named = kind in ("stamp", "date", "half") or TIME_NAME.search(header)
-            if named and sum(map(bool, map(fits, sample))) > len(sample) / 2 and not _OTHER_TIME.search(header):
-                kinds.setdefault(kind, []).append(column)
-                break
+    for column in chosen or range(len(table.headers)):
+        header = table.headers[column]
+        follows_date = column - 1 in kinds.get("date", []) and ":" in "".join(table.sample_of(column)[:1])
+        is_named = bool(chosen or TIME_NAME.search(header) or follows_date)  # the last, for any language
+        if (chosen or not _OTHER_TIME.search(header)) and (kind := _kind_of(table, column, is_named)):
+            kinds.setdefault(kind, []).append(column)
+    is_best = {column: not _SECOND_BEST.search(table.headers[column]) for found in kinds.values() for column in found}
+    if any(is_best[column] for kind, found in kinds.items() if kind not in ("clock", "half") for column in found):
+        kinds = {kind: best for kind, found in kinds.items() if (best := [c for c in found if is_best[c] or chosen])}
     for found in kinds.values():
-        found.sort(key=lambda i: (not TIME_NAME.search(table.headers[i]), not zones.zone_named_in(_label(table, [i]))))
+        found.sort(
+            key=lambda i: (not TIME_NAME.search(table.headers[i]), not zones.zone_named_in(label_of(table, [i])))
+        )
     return kinds
 
 
-def find_time(table: Table) -> TimeColumns | None:
+def _chosen(table: Table, text: str) -> list[int]:
+    found = [table.named(text)] if table.named(text) else [table.named(part) for part in text.split("+")]
+    if not all(found):
+        raise UserError(f"--column time={text}: there is no such column. The columns are {table.listing()}")
+    return [columns[0] for columns in found]
+
+
+def find_time(table: Table, named: str | None = None) -> TimeColumns | None:
+    """`named` is the user's header, or several joined by `+`."""
+    chosen = _chosen(table, named) if named else []
+    found = _find_time(table, chosen)
+    if chosen and (found is None or not set(chosen) <= found.all()):
+        example = " ".join(next(iter(table.sample_of(column)), "") for column in chosen)
+        raise UserError(f"--column time={named}: {example!r} is no date and time; write them as 2024-06-30 14:00")
+    return found
+
+
+def _is_zone_column(table: Table, column: int, key: str) -> bool:
+    """By its name; or by what it holds, if that can be nothing else."""
+    sample = set(table.sample_of(column)[:50])
+    if not sample:
+        return False
+    holds_zones = all(re.fullmatch(r"[A-Z]{3,4}|\w+/[\w/+-]+", text) and zones.zone_called(text) for text in sample)
+    if key == "zone":  # which may be a growing area
+        return all(map(zones.zone_called, sample))
+    return bool(_ZONE_COLUMN.fullmatch(key)) or (holds_zones and not names.STATION.fullmatch(key))
+
+
+def _find_time(table: Table, chosen: list[int]) -> TimeColumns | None:
     keys = [unit_key(header) for header in table.headers]
-    kinds = _kinds(table)
-    zone = next((i for i, key in enumerate(keys) if key in ("tzcd", "tz", "timezone", "utcoffset")), None)
+    kinds = _kinds(table, chosen)
+    zone = next((i for i, key in enumerate(keys) if _is_zone_column(table, i, key)), None)
+    if len(chosen) >= 3 and not kinds.keys() & {"stamp", "date", "compact"}:
+        return TimeColumns("parts" if len(chosen) > 4 else "ymd", chosen, zone)
     stamps = kinds.get("stamp", [])
     midnights = [i for i in stamps if all(re.search(r" (0?0:00(:00)?|12:00(:00)? AM)$", t) for t in table.sample_of(i))]
-    dated = {i for kind in ("stamp", "unix", "date", "serial") for i in kinds.get(kind, [])}
+    dated = {i for kind in ("stamp", "compact", "unix", "date", "serial") for i in kinds.get(kind, [])}
     numeric = [
         i
         for i, key in enumerate(keys)
-        if re.fullmatch(r"(hour|hr|time|hhmm)([a-z]{2,3}t|utc)?", key) and i not in dated
+        if (i in chosen if chosen else re.fullmatch(r"(hour|hr|time|hhmm)([a-z]{2,3}t|utc)?", key)) and i not in dated
     ]
     clock = [*kinds.get("clock", numeric)[:1], *kinds.get("half", [])[:1]]
     if clock and (days := kinds.get("date") or midnights or kinds.get("serial")):
         return TimeColumns("serial" if days == kinds.get("serial") else "date", [days[0], *clock], zone)
-    if "unix" in kinds and not (stamps and zones.zone_named_in(_label(table, stamps[:1]))):
+    if "unix" in kinds and not (stamps and zones.zone_named_in(label_of(table, stamps[:1]))):
         return TimeColumns("unix", kinds["unix"][:1], None)
-    if stamps:
-        return TimeColumns("stamp", stamps[:1], zone)
-    for start in range(len(keys)):
+    if stamps or "compact" in kinds:
+        return TimeColumns("stamp" if stamps else "compact", (stamps or kinds["compact"])[:1], zone)
+    for start in range(0 if chosen else len(keys)):
         matches = [bool(re.fullmatch(part, key)) for part, key in zip(_PARTS, keys[start:])]
         if (count := [*matches, False].index(False)) > 4:
             return TimeColumns("parts", [*range(start, start + count)], zone)
@@ -113,17 +161,33 @@ def local_times(table: Table, time: TimeColumns, cells: dict[int, Cells], date_o
             seconds = seconds + sum(part.numbers() * size_s for part, size_s in zip(others, (3600, 60, 1)))
             others = []
     else:
+        if time.kind == "compact":
+            spelt_out = first.texts.str.replace(f"^{COMPACT_STAMP.pattern}$", r"\1-\2-\3 \4:\5:\6\7", regex=True)
+            first = first._replace(texts=spelt_out.str.replace(r":(Z|[-+].*|)$", r"\1", regex=True))
         day, clock = dates.split_stamps(pa.chunked_array(pa.array(first.texts)).combine_chunks())
         numbered, order = dates.days_since_1970(day.dictionary.to_pylist(), date_order, _order_hint(table, time))
         seconds = numbered[day.indices.to_numpy()[first.codes]] * 86400
         clocks = _clocks(clock.dictionary.to_pylist())[clock.indices.to_numpy()[first.codes]]
     if others:
         clocks = _clock_column(*others)
-    offsets = clocks[:, 1]
+    local_s, offsets = seconds + clocks[:, 0], clocks[:, 1]
     if time.zone_column is not None:
-        zone = cells[time.zone_column]
-        offsets = np.where(np.isnan(offsets), zone.texts.map(zones.offset_s).to_numpy(float)[zone.codes], offsets)
-    return LocalTimes(seconds + clocks[:, 0], offsets, order)
+        offsets = np.where(np.isnan(offsets), _offsets_in(cells[time.zone_column], local_s, table), offsets)
+    return LocalTimes(local_s, offsets, order)
+
+
+def _offsets_in(column: Cells, local_s: Array, table: Table) -> Array:
+    """(row,), from a column of offsets, abbreviations or zones' names."""
+    offsets = np.full(len(local_s), np.nan)
+    series = table.series_of_rows()
+    for code, text in enumerate(column.texts.iloc[:_MAX_ZONES]):
+        zone = zones.zone_called(re.sub(r"^(?=\d)", "+", text))
+        rows = np.flatnonzero((column.codes == code) & ~np.isnan(local_s))
+        if zone and rows.size:
+            offsets[rows] = local_s[rows] - zones.to_utc(
+                local_s[rows], zone, series=None if series is None else series[rows]
+            )
+    return offsets
 
 
 def _clock_column(clock: Cells, half: Cells | None = None) -> Array:
@@ -140,57 +204,14 @@ def _clock_column(clock: Cells, half: Cells | None = None) -> Array:
     return np.column_stack([np.where(readable, seconds, np.nan), np.full(len(seconds), np.nan)])
 
 
-def utc_times(table: Table, time: TimeColumns, local: LocalTimes, given: tzinfo | None) -> tuple[Array, str]:
-    """UTC seconds, and where the zone came from. What the file states is never shifted a second time."""
-    utc = local.seconds - local.offsets_s
-    unzoned = np.isnan(local.offsets_s) & ~np.isnan(local.seconds)
-    if not unzoned.any():
-        return utc, "as each row states"
-    title = " ".join(re.findall(r"(?im)^.*(?:time ?zone|times? (?:shown|are|is|in)\b|time offset).*$", table.title))
-    # Windows labels a zone with its winter offset, whatever the season.
-    title = re.sub(r"\((UTC|GMT)[-+]\d\d:\d\d\) [A-Z].*", "", title)
-    stated = _zone_of_format(table) or zones.zone_named_in(_label(table, time.columns)) or zones.zone_named_in(title)
-    if stated and (stated[1] or not given):
-        zone = stated[0]
-        source = "from the file"
-    elif given:
-        zone = given
-        source = "from --tz"
-        if stated and stated[0] != given:
-            source += f", although the header says {stated[0]}"
-    else:
-        raise UserError(
-            "the file names no time zone; give --tz, such as --tz=-05:00, --tz=UTC or --tz=America/New_York"
-        )
-    utc[unzoned] = zones.to_utc(local.seconds[unzoned], zone, always_standard=_is_cdmo(table))
-    return utc, f"{'UTC' if zone == UTC else zone}, {source}"
-
-
-def _zone_of_format(table: Table) -> tuple[tzinfo, bool] | None:
-    """As `zone_named_in` gives. NDBC's times are UTC, and Open-Meteo's keep one offset, whatever the season."""
-    if table.headers[:4] == ["#YY", "MM", "DD", "hh"]:
-        return UTC, True
-    for names, cells in pairwise(
-        re.split(r"[,;\t]", line.replace('"', "")) for line in filter(None, table.title.splitlines())
-    ):
-        seconds = dict(zip(names, cells)).get("utc_offset_seconds", "")
-        if re.fullmatch(r"-?[0-5]?\d{1,4}", seconds):
-            return timezone(timedelta(seconds=int(seconds))), True
-    return None
-
-
 def _clocks(texts: list[str]) -> Array:
     return np.array([dates.clock_s(text) for text in texts])
 
 
-def _label(table: Table, columns: list[int]) -> str:
+def label_of(table: Table, columns: list[int]) -> str:
     return " ".join(f"{table.headers[column]} {table.units[column]}" for column in columns)
 
 
-def _is_cdmo(table: Table) -> bool:
-    return {"datetimestamp", "ftemp"} <= set(map(unit_key, table.headers))
-
-
 def _order_hint(table: Table, time: TimeColumns) -> str | None:
-    found = re.search(r"\b([mdy])\1*[-/.]([md])\2*[-/.]([dy])\3*\b", _label(table, time.columns).lower())
+    found = re.search(r"\b([mdy])\1*[-/.]([md])\2*[-/.]([dy])\3*\b", label_of(table, time.columns).lower())
     return "".join(found.groups()) if found else None

@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import accumulate, islice
+from dataclasses import dataclass, field
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,21 @@ from reefcast.core.units import unit_key
 from reefcast.core.variables import KNOWN_UNITS
 from reefcast.errors import UserError
 
-TIME_NAME = re.compile(r"date|time|stamp|hh:mm|datum|zeit|fecha|hora|heure|\b(utc|gmt)\b|^#?(yy|yyyy|yr|year)$", re.I)
+TIME_NAME = re.compile(
+    r"date|time|stamp|hh:mm|datum|zeit|fecha|hora|heure|tijd|\b(utc|gmt|tid|ora|dato|czas|aika|klo)\b|^#?(yy|yyyy|yr|year)$",
+    re.I,
+)
+# As 20260114 1800 or 20260114T180000Z; or with the date in parts, and the time as digits alone.
+COMPACT_STAMP = re.compile(
+    r"((?:19|20)\d\d)[-/]?(0\d|1[0-2])[-/]?([0-3]\d)[ T_]?([0-2]\d)([0-5]\d)([0-5]\d)?(Z|[-+]\d\d:?\d\d)?"
+)
 DATE_LIKE = re.compile(r"(\w{3,9},? )?\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d{1,4}([ T,_]+(at )?\d{1,2}[:.]\d\d.{0,25})?")
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MAX_TITLE_LINES = 600
 _MAX_COLUMNS = 2000
 _MAX_SECTIONS = 500
+_WRAPPING = " \t\xa0\"'"
 _UNIT_WORDS = KNOWN_UNITS | {"mdy", "dmy"}
 
 
@@ -51,15 +59,60 @@ class Cells(NamedTuple):
         return np.where(np.isfinite(numbers), numbers, np.nan)[self.codes]
 
 
+class Part(NamedTuple):
+    """A column that is some rows of another. `long_form.py` makes them."""
+
+    value_column: int
+    group: int
+    parameter_column: int | None
+    is_one_of_several: bool
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
     title: str  # all that stands above the header
     headers: list[str]
     units: list[str]
+    meanings: list[str]  # what each column measures: its header, unless the file says so elsewhere
     sample: list[list[str]]  # the first rows of data
     separator: str
     body: str
+    parts: dict[int, Part] = field(default_factory=dict)
+    written_headers: list[str] | None = None  # if `headers` differs from them
+
+    @property
+    def own_headers(self) -> list[str]:
+        return self.written_headers or self.headers
+
+    @property
+    def is_long(self) -> bool:
+        return any(part.parameter_column is not None for part in self.parts.values())
+
+    def listing(self) -> str:
+        """For a message: the parameters first, if it has any."""
+        names = [*(self.headers[column] for column in self.parts), *self.headers]
+        return ", ".join(name[:60] for name in list(dict.fromkeys(filter(None, names)))[:60])
+
+    def series_of_rows(self) -> Array | None:
+        """(row,): a number for each series, if the rows hold several."""
+        return None
+
+    def named(self, text: str) -> list[int]:
+        """The columns that a user could mean by a header, with or without its unit; by a parameter; or by `#3`."""
+        wanted = " ".join(text.lower().split())
+        headers, meanings = (
+            [" ".join(each.lower().split()) for each in names] for names in (self.headers, self.meanings)
+        )
+        for names in (
+            headers,
+            [each.split(" (")[0] for each in headers],
+            meanings,
+            [f"#{n + 1}" for n in range(len(headers))],
+        ):
+            if wanted and wanted in names:
+                return [column for column, name in enumerate(names) if name == wanted]
+        return []
 
     def sample_of(self, column: int) -> list[str]:
         return [row[column] for row in self.sample if column < len(row) and row[column]]
@@ -78,15 +131,21 @@ class Table:
         torn = len(rows) > 1 and not self.body.endswith("\n") and len(rows[-1]) < len(rows[-2])
         fits = [not any(row[width:]) and (len(row) == width or self.separator != " ") for row in rows]
         if fits.count(False) > max(3, len(rows) / 10):
-            raise UserError(
-                f"the row {self.separator.join(rows[fits.index(False)])[:80]!r} does not have the header's "
-                f"{width} cells. "
-                "Give every column a name, and if commas are decimal marks, save with semicolons"
-            )
+            raise UserError(self._why_ragged(rows[fits.index(False)]))
         fits[-1] &= not torn
         text = io.StringIO()
         csv.writer(text).writerows((row + [""] * width)[:width] for row, fit in zip(rows, fits) if fit)
         return self._parse(text.getvalue() or "," * (width - 1) + "\n", ",", columns), fits.count(False)
+
+    def _why_ragged(self, row: list[str]) -> str:
+        header = self.separator.join(self.headers)[:80]
+        problem = f"the row {self.separator.join(row)[:80]!r} does not have the {len(self.headers)} cells of {header!r}"
+        has_split_numbers = self.separator == "," and any(
+            a.lstrip("-").isdigit() and b.isdigit() for a, b in pairwise(row)
+        )
+        if has_split_numbers and not any(re.fullmatch(r"-?\d*\.\d+", cell) for cell in row):
+            return f"{problem}. If its commas are decimal marks, save it with semicolons; if not, name every column"
+        return f"{problem}. Put one row of column names just above the data, and save it as CSV"
 
     def _parse(self, body: str, separator: str, columns: set[int]) -> dict[int, Cells]:
         # Timestamps never repeat, so a dictionary of them is wasted work.
@@ -106,7 +165,7 @@ class Table:
             texts, codes = (
                 (cells, np.arange(len(cells))) if column in stamps else (cells.dictionary, cells.indices.to_numpy())
             )
-            found[column] = Cells(texts.to_pandas().str.strip(" \t\xa0\"'"), codes)
+            found[column] = Cells(texts.to_pandas().str.strip(_WRAPPING).str.removeprefix('="'), codes)
         return found
 
 
@@ -139,7 +198,7 @@ def find_tables(name: str, text: str) -> Iterator[Table]:
             name.lower(): unit for name, unit in re.findall(r"(?m)^(\w+)\W*\nUNIT: *([^,;\r\n]+)", title)
         }  # Solinst
         units = [unit or above.get(name.lower(), "") for name, unit in zip(headers, units)]
-        yield Table(name, title, headers, units, sample, separator, text[start:end])
+        yield Table(name, title, headers, units, headers, sample, separator, text[start:end])
         text = text[end:]
     raise UserError(f"{name} changes its header more than {_MAX_SECTIONS} times; split it into several files")
 
@@ -156,9 +215,17 @@ def _headers(
         names = {cell for cell in row if cell and not _NUMBER.fullmatch(cell)}
         first = is_data.index(True, index)
         if len(names) >= 2:
+            rows[index] = row = _uncommented(row, separator, len(rows[first]))
             lines_up = len(rows[first]) == len(row) or separator != " "
             has_time = any(TIME_NAME.search(cell) for cell in names)
             yield (lines_up, has_time, separator != " ", len(names)), separator, index, first, rows
+
+
+def _uncommented(header: list[str], separator: str, width: int) -> list[str]:
+    """A `#` of its own is a column's name, unless the rows have no cell for it."""
+    if header[0] == "#" and separator == " " and len(header) == width + 1:
+        return header[1:]
+    return [header[0].removeprefix("# ").strip(), *header[1:]]
 
 
 def _holds_units(row: list[str]) -> bool:
@@ -180,7 +247,7 @@ def _split(line: str, separator: str) -> list[str]:
         )
     except csv.Error:
         return []
-    return [cell.strip() for cell in cells]
+    return [cell.strip().strip(_WRAPPING).removeprefix('="') for cell in cells]
 
 
 def _with_quotes_closed(lines: list[str]) -> Iterator[str]:
@@ -198,10 +265,14 @@ def _is_data(row: list[str]) -> bool:
     if not cells or cells[0].startswith("#") or cells[0].endswith(":"):
         return False
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-    return numbers >= max(2, len(cells) / 2) or any(looks_like_date(cell) for cell in cells[:12])
+    return numbers >= max(2, len(cells) / 2) or any(
+        looks_like_date(cell) or COMPACT_STAMP.fullmatch(cell) for cell in cells
+    )
 
 
 def looks_like_date(cell: str) -> bool:
+    if not 6 <= len(cell) <= 60:
+        return False
     return len(re.findall(r"\d+", cell)) >= 2 and bool(re.search(r"\d\d", cell) and DATE_LIKE.fullmatch(cell))
 
 

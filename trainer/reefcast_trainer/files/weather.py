@@ -19,7 +19,7 @@ _FULL_CIRCLE = 360
 
 
 def read_weather(sources: Sequence[Source], options: ReadOptions, say: Say) -> HourlySeries:
-    readings = read_record(sources, replace(options, subject="weather"), say).readings
+    readings = read_record(sources, replace(options, subject="weather", depth=None), say).readings
     measured = hours_near(readings.times_s)
     hours = np.unique(measured[:, None] + np.arange(_MAX_BRIDGED_HOURS))
     values = hourly_values(readings, hours, WEATHER_VARIABLES)

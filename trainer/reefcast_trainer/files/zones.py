@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -22,18 +23,35 @@ _OFFSET = r"(?:UTC|GMT)?\s*([-+−])\s*(\d{1,2})(?::?(\d\d))?"
 def offset_s(text: str) -> float:
     """Seconds east of UTC for `-05:00`, `GMT+10` or `EST`; NaN for anything else."""
     text = text.strip().upper()
+    if spelt_out := re.fullmatch(
+        r"([ECMPA])(?:ASTERN|ENTRAL|OUNTAIN|ACIFIC|TLANTIC) ([SD])(?:TANDARD|AYLIGHT) TIME", text
+    ):
+        text = f"{spelt_out[1]}{spelt_out[2]}T"
     if (found := re.fullmatch(_OFFSET, text)) and int(found[2]) <= 14 and int(found[3] or 0) < 60:
         return (1 if found[1] == "+" else -1) * (int(found[2]) * HOUR_S + int(found[3] or 0) * 60)
     return _ABBREVIATIONS.get(text, np.nan) * HOUR_S
 
 
-def parse_zone(text: str) -> tzinfo:
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+def zone_called(text: str) -> tzinfo | None:
     if not np.isnan(seconds := offset_s(text)):
         return timezone(timedelta(seconds=seconds))
-    names = {name.lower(): name for name in available_timezones()}
-    if text.lower() not in names:
-        raise UserError(f"--tz {text!r} is no time zone; give a name like America/New_York or an offset like -05:00")
-    return ZoneInfo(names[text.lower()])
+    name = _zone_names().get(text.strip().lower())
+    return ZoneInfo(name) if name else None
+
+
+def parse_zone(text: str) -> tzinfo:
+    if zone := zone_called(text):
+        return zone
+    raise UserError(f"--tz {text!r} is no time zone; give a name like America/New_York or an offset like -05:00")
+
+
+def as_option(zone: tzinfo) -> str:
+    return f"--tz={str(zone).removeprefix('UTC') or 'UTC'}"
 
 
 def zone_named_in(label: str) -> tuple[tzinfo, bool] | None:
@@ -48,8 +66,13 @@ def zone_named_in(label: str) -> tuple[tzinfo, bool] | None:
     return (parse_zone(words.pop()), False) if len(words) == 1 else None
 
 
-def to_utc(local_s: Array, zone: tzinfo, always_standard: bool) -> Array:
-    """Seconds since 1970 (row,), from the local clock to UTC."""
+def _is_second_pass(hour: "pd.Series[float]") -> "pd.Series[bool]":
+    """In the hour that happens twice: from where the clock goes back; or if the rows were sorted, each repeat."""
+    return hour.duplicated() if hour.is_monotonic_increasing else (hour.diff() <= 0).cummax()
+
+
+def to_utc(local_s: Array, zone: tzinfo, always_standard: bool = False, series: Array | None = None) -> Array:
+    """Seconds since 1970 (row,), from the local clock to UTC. `series` numbers the rows, if they hold several."""
     if fixed := isinstance(zone, timezone) and zone.utcoffset(None):
         return local_s - fixed.total_seconds()
     if isinstance(zone, timezone):
@@ -65,19 +88,18 @@ def to_utc(local_s: Array, zone: tzinfo, always_standard: bool) -> Array:
     early = localised(True)
     late = localised(False)
     twice = np.flatnonzero(late > early)
-    # In the hour that happens twice, the second pass starts where the clock stops advancing.
-    passes = pd.Series(ordered[twice]).groupby(ordered[twice] // 86400)
-    second = passes.transform(lambda hour: (hour.diff() <= 0).cummax()).to_numpy(bool)
+    of_rows = np.zeros(len(ordered)) if series is None else series[::-1] if newest_first else series
+    passes = pd.Series(ordered[twice]).groupby([ordered[twice] // 86400, of_rows[twice]])
+    second = passes.transform(_is_second_pass).to_numpy(bool)
     skipped = np.isnan(early) & ~np.isnan(ordered)
     offsets = np.unique((ordered - early)[~np.isnan(early)])
     when = datetime.fromtimestamp(np.nanmax(ordered), zone)
-    scaler = (when.utcoffset() or timedelta()) - (when.dst() or timedelta())
+    standard = (when.utcoffset() or timedelta()) - (when.dst() or timedelta())
     runs_on = twice.size and not second.any() and np.nanmax(ordered) > ordered[twice[-1]] + HOUR_S
-    if skipped.any() or runs_on or (always_standard and (offsets != scaler.total_seconds()).any()):
-        option = str(timezone(scaler)).removeprefix("UTC") or "UTC"
+    if skipped.any() or runs_on or (always_standard and (offsets != standard.total_seconds()).any()):
         raise UserError(
             f"{zone} has daylight saving, but this file is in standard time all year: its clock does not "
-            f"change with the season. Use --tz={option}"
+            f"change with the season. Use {as_option(timezone(standard))}"
         )
     utc = early.copy()
     utc[twice[second]] = late[twice[second]]

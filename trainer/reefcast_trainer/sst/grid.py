@@ -9,10 +9,10 @@ from sklearn.neighbors import BallTree
 
 from reefcast.core.units import unit_key
 from reefcast.errors import UserError
-from reefcast_trainer.files.columns import MISSING_NUMBERS
 from reefcast_trainer.files.sources import read_texts
 from reefcast_trainer.files.stamps import find_time, local_times
 from reefcast_trainer.files.table import find_tables
+from reefcast_trainer.files.values import MISSING_NUMBERS
 
 TIME = "time"  # seconds since 1970 as written: a zone would change neither the order nor the local day
 _NEIGHBOURS = 4

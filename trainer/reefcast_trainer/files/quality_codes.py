@@ -1,0 +1,130 @@
+"""A file's own quality columns: which value each judges, and what its codes mean."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reefcast.core.arrays import Array
+from reefcast.core.units import unit_key
+from reefcast_trainer.files.table import Cells, Table
+
+_WORD = r"qartod|qaqc|quality|qualifiers?|qualite|qualitat|kwaliteit|calidad|qual|qcode|qc|qa|qf|flags?"
+_SUFFIX = r"(?:agg|code|control|flag|level|status|identifier|indicator|id|cd)*s?"
+_OF_THE_ROW = re.compile(
+    rf"(?:data|result|measure|record|sample|value)*(?:{_WORD}|grade|problem|approval|status|validity|symbol){_SUFFIX}"
+    r"|frecord|timetrusted"
+)
+_HAS_WORD = re.compile(rf"(?i)(?<![a-z])(?:{_WORD})(?![a-z])|^f_|_cd$|(?<=[a-z])(?-i:Flag|QC|Qual)")
+_BAD_WORDS = (
+    r"bad|fail(ed|ure)?|reject(ed)?|invalid|missing|no data|nodata|unusable|error|erroneous|false|malfunction|"
+    r"equip|eqp|mnt|maint|not (?:valid|ok|good|usable)"
+)
+_SUSPECT_WORDS = r"suspect|questionable|doubtful|poor|unreliable|probably bad|potentially correctable"
+_GOOD_WORDS = (
+    r"|a|p|v|e|r|a e|p e|ok|true|pass(ed)?|(probably )?good( data)?|valid(ated)?|verified|approved|accepted|final|"
+    r"historical|provisional|preliminary|working|unchecked|not evaluated|unknown|estimated|no qc performed|none|nan?"
+)
+_QARTOD = {"0": "good", "1": "good", "2": "good", "3": "suspect", "4": "bad", "9": "bad"}
+_MAX_LISTED = 8
+_LEAST_ZEROS = 3
+
+
+class Verdicts(NamedTuple):
+    """Of one quality column. The arrays are (row,)."""
+
+    is_bad: Array
+    is_suspect: Array
+    account: str  # what the column holds, and what became of each code
+    has_unknown_codes: bool
+
+
+def _bare(header: str) -> str:
+    return header.partition(" (")[0]
+
+
+def is_quality(header: str) -> bool:
+    return bool(_OF_THE_ROW.fullmatch(unit_key(header.partition("/")[0])) or _HAS_WORD.search(_bare(header)))
+
+
+def _is_named_for(flag_header: str, header: str) -> bool:
+    name = unit_key(_bare(header))
+    return bool(
+        name and re.fullmatch(rf"(f|{_WORD}){name}|{name}((?:{_WORD})+{_SUFFIX}|cd)", unit_key(_bare(flag_header)))
+    )
+
+
+class QualityColumns:
+    def __init__(self, table: Table) -> None:
+        headers = table.headers
+        found = [column for column, header in enumerate(headers) if column not in table.parts and is_quality(header)]
+        found = [
+            column
+            for column in found
+            if not re.fullmatch(r"(agency|tz|parm|parameter|stat)_cd", headers[column].lower())
+        ]
+        self._table = table
+        self._own: dict[int, list[int]] = {}  # by the column that they judge
+        self.of_the_row: list[int] = []
+        for column in found:
+            header = headers[column]
+            is_general = _OF_THE_ROW.fullmatch(unit_key(header.partition("/")[0]))
+            judged = [other for other, name in enumerate(table.own_headers) if _is_named_for(header, name)]
+            if is_general and headers.count(header) == 1:
+                self.of_the_row.append(column)
+            else:
+                self._own.setdefault(judged[0] if judged else column - 1, []).append(column)
+
+    def own(self, column: int) -> list[int]:
+        """Those that judge it alone. In a table of parameters, a row's are its value's."""
+        part = self._table.parts.get(column)
+        return [*self._own.get(part.value_column, []), *self.of_the_row] if part else self._own.get(column, [])
+
+    def of(self, column: int) -> tuple[int, ...]:
+        """Its own first."""
+        return tuple(dict.fromkeys([*self.own(column), *self.of_the_row]))
+
+
+def _meaning(code: str, key: str, is_qartod: bool) -> str:
+    """`key` is the `unit_key` of the column's header."""
+    if cdmo := re.match(r"<(-?\d)>", code):
+        return "bad" if int(cdmo[1]) < 0 else "suspect" if cdmo[1] == "1" else "good"
+    if is_qartod and code in _QARTOD:
+        return _QARTOD[code]
+    is_no_data = code == "255"  # Hydstra's and WISKI's, which most water agencies run
+    is_unusable = (key, code) in {("grade", "-2"), ("dataflag", "N"), ("dataflag", "v")}  # Aquarius's and CDEC's
+    words = " ".join(re.findall(r"[a-z]+", code.lower()))
+    if re.search(rf"\b({_SUSPECT_WORDS})\b", words):
+        return "suspect"
+    if is_no_data or is_unusable or (re.search(rf"\b({_BAD_WORDS})\b", words) and not words.startswith("no err")):
+        return "bad"
+    return "good" if re.fullmatch(_GOOD_WORDS, words) and (words or not code.strip("-{} ")) else "unknown"
+
+
+def judge(header: str, flags: Cells, values: Array) -> Verdicts:
+    """Only the rows that have a value count."""
+    key = unit_key(_bare(header))
+    codes = flags.texts.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    if header.lower().startswith("f_"):  # CDMO's, whose letters only give the reason
+        codes = codes.str.replace(r"^<?\s*(-?\d)\b.*", r"<\1>", regex=True)
+    of_text, distinct = pd.factorize(codes)
+    of_row = of_text[flags.codes]
+    has_value = ~np.isnan(values)
+    counts = np.bincount(of_row[has_value], minlength=len(distinct))
+    zeros = np.bincount(of_row[values == 0], minlength=len(distinct))
+    used = [str(code) for code in distinct[counts > 0]]
+    # Where 4 is not bad and 9 not missing, as in Hydstra's codes, the column is called "quality".
+    is_qartod = bool(re.search("qc|qartod", key) or ("flag" in key and set(used) <= {"", *_QARTOD}))
+    meanings = np.array([_meaning(str(code), key, is_qartod) for code in distinct], object)
+    is_filler = (meanings == "unknown") & (zeros == counts) & (counts >= _LEAST_ZEROS) & (counts < has_value.sum())
+    meanings[is_filler] = "bad"
+    fates = {"good": "", "suspect": ", suspect and kept", "bad": ", dropped", "unknown": ", not known and kept"}
+    listed = sorted(np.flatnonzero(counts).tolist(), key=lambda code: (meanings[code] == "good", -counts[code]))
+    account = ", ".join(
+        f"{distinct[code][:30] or 'nothing'} ({counts[code]}{fates[meanings[code]]})" for code in listed[:_MAX_LISTED]
+    )
+    account += f" and {len(listed) - _MAX_LISTED} more" if len(listed) > _MAX_LISTED else ""
+    kept = meanings[(counts > 0) & (meanings != "bad")]
+    has_unknown_codes = "unknown" in kept and len(kept) > 1  # one code for all tells no value from another
+    return Verdicts((meanings == "bad")[of_row], (meanings == "suspect")[of_row], account, has_unknown_codes)
