@@ -65,6 +65,19 @@ def test_raw_keeps_the_loggers_rate_its_flags_and_its_other_channels(logged, tmp
     pd.testing.assert_frame_equal(again[["temperature", "tide"]], direct[["temperature", "tide"]])
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".nc"])
+def test_raw_keeps_what_changes_from_year_to_year(tmp_path, suffix):
+    header = "DateTimeStamp,Depth,Level,Turb,F_Turb,Count,Remark\n"
+    (tmp_path / "1.csv").write_text(f"{header}2020-06-15 12:00,,3.5,,,1575664501,dry\n")
+    (tmp_path / "2.csv").write_text(f"{header}2021-06-15 12:00,1.5,,8,<0>,MM,7\n2021-06-15 13:00,1.6,,900,<-3>,MM,8\n")
+    out = tmp_path / f"raw{suffix}"
+    raw = read([tmp_path / "1.csv", tmp_path / "2.csv"], tz="UTC", raw=True, out=out, position=HERE)
+    assert (raw["Level (m, extra)"].iloc[0], raw.tide.iloc[1], raw.Remark.iloc[0]) == (3.5, 1.5, "dry")
+    assert raw.Turb.iloc[1:].tolist() == [8, 900] and raw.Turb_qc.tolist() == [9, 2, 4]
+    assert read(out, raw=True).Count.iloc[0] == 1575664501
+    assert read(out).tide.tolist() == [1.5, 1.6]
+
+
 @pytest.mark.parametrize("raw", [False, True])
 def test_clean_writes_the_same_values_in_each_format(logged, tmp_path, raw):
     for suffix in ("csv", "PARQUET", "nc"):
@@ -125,6 +138,9 @@ def test_the_buoy_and_the_shore_export_each_format(farm):
         assert (
             rows.time.tolist() == in_utc(raw.time.dt.round("s")) and rows.value.tolist() == raw.salinity.values.tolist()
         )
+        reefcast(*command, "--raw", "--out", "raw.csv", cwd=farm.folder)
+        converted = read(farm.folder / "raw.csv", raw=True)
+        assert converted.temperature.tolist() == pytest.approx(raw.temperature.values) and "tide" not in converted
 
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.json", "out.csv.gz"])

@@ -241,7 +241,7 @@ def test_naming_the_time(read):
 
 @pytest.mark.parametrize(
     ("header", "value", "expected"),
-    [("Dissolved Oxygen", 98, {"do_percent": 98}), ("Temp (C)", 68, {"temperature": 20}),
+    [("Dissolved Oxygen", 97, {"do_percent": 97}), ("Temp (C)", 68, {"temperature": 20}),
      ("DO (mg/L)", 250, {"do_mgl": 8}), ("DO (%)", 7.5, {"do_mgl": 7.5})],
 )  # fmt: skip
 def test_a_hint_works_when_it_is_followed(read, header, value, expected):

@@ -53,6 +53,8 @@ def test_the_functions_give_the_commands_numbers_and_print_nothing(water, tmp_pa
     ("reshaped", "options"),
     [
         (lambda table: table.reset_index(), {}),
+        (lambda table: table.assign(time=table.index), {}),
+        (lambda table: [table[name] for name in table], {}),
         (lambda table: table.tz_convert("Asia/Kolkata").rename_axis(None)[::-1], {}),
         (lambda table: table.tz_convert("Etc/GMT+5").tz_localize(None), {"tz": "-05:00"}),
         (lambda table: table.assign(F=table.pop("temperature") * 1.8 + 32), {"column": {"temperature": "F:F"}}),
@@ -68,6 +70,11 @@ def test_bad_arguments_raise_errors_that_name_the_cause(water, tmp_path):
         "no header": lambda: reefcast.hindcast(water[:0]),
         "no file": lambda: reefcast.read([]),
         "nothing to forecast": lambda: reefcast.hindcast(water[:5], out=tmp_path / "none.nc"),
+        "glob": lambda: reefcast.read("*.csv"),
+        "No such file": lambda: reefcast.load_model("absent.reef"),
+        "not NoneType": lambda: reefcast.read(None),
+        "in degrees": lambda: reefcast.read(water, position=("37", "-76")),
+        "seed must": lambda: reefcast.train(water, tmp_path / "model.reef", seed=None),
         "north, east": lambda: reefcast.score(water, position=(-120, 37)),
         "not a usable model": lambda: reefcast.load_model(tmp_path / "water.csv"),
         "end its name in .reef": lambda: reefcast.train(water, tmp_path / "model.nc"),
@@ -93,6 +100,8 @@ def test_the_scores_are_those_worked_out_from_the_written_files(water, tmp_path)
     found = scores.errors.loc["temperature"]
     assert found.rmse == pytest.approx(np.sqrt(((rows.value - measured) ** 2).mean()), rel=1e-4)
     assert (found.naive_rmse, found.coverage) == pytest.approx((naive, inside.mean()), rel=1e-3)
+    next_hour = np.sqrt((water.temperature[11:].diff() ** 2).mean())
+    assert scores.by_lead.naive_rmse["temperature", 1] == pytest.approx(next_hour, rel=1e-3)
 
     warned = pd.read_parquet(tmp_path / "r.parquet").query("rule == 'low_oxygen'").set_index("issued_at").warning
     oxygen = water.do_mgl
@@ -103,6 +112,7 @@ def test_the_scores_are_those_worked_out_from_the_written_files(water, tmp_path)
     ]
     caught = sum(warned[time - pd.Timedelta("3h")] for time in falls)
     assert scores.oxygen.iloc[0][["falls", "caught", "missed"]].tolist() == [len(falls), caught, len(falls) - caught]
+    assert scores.oxygen.under_warning.iloc[0] == pytest.approx(warned.sum() / scores.hours, abs=0.002)
     assert 0 < caught < len(falls) and (tmp_path / "r.html").read_text().count("<img") == 3
 
 
@@ -112,7 +122,7 @@ def test_a_model_gives_its_real_period_and_those_hours_are_not_scored(site_bundl
     last = record.index[-1]
     assert f"to {last:%Y-%m-%dT%H:%M:%SZ}" in command("model", "show", site_bundle).splitlines()[0]
     held_back = reefcast.score(record[-24 * 20 :], site_bundle)
-    assert held_back.errors.empty and "trained on those hours" in held_back.verdict
+    assert held_back.errors.empty and "trained on those dates" in held_back.verdict
 
     hours = int(last.timestamp()) // 3600 + 1 + np.arange(24 * 20)
     later = pd.DataFrame(estuary(hours, seed=0), pd.to_datetime(hours * 3600, unit="s", utc=True), record.columns)
@@ -144,8 +154,9 @@ def test_another_sites_model_is_not_accepted_in_silence(site_bundle, water, tmp_
     )
     assert all(f"Warning: {words}" in said for words in ("tide is about 6.6", "ph was in", "the model was trained at"))
     with pytest.warns(UserWarning) as caught:
-        reefcast.hindcast(elsewhere, site_bundle)
-    assert any("tide is about" in str(each.message) for each in caught)
+        reefcast.hindcast(elsewhere, site_bundle, out=tmp_path / "f.nc")
+    assert all(any(words in str(each.message) for each in caught) for words in ("tide is about", "has no position"))
+    assert "unlike the model's training data in" in said and "not scored" not in said
 
 
 def test_the_forest_passes_scikit_learns_checks():

@@ -27,7 +27,7 @@ def format_of(path: Path, allowed: Collection[Format] = ("CSV", "Parquet", "NetC
     if found in _LIBRARIES and importlib.util.find_spec(_LIBRARIES[found]) is None:
         raise UserError(
             f"{found} needs {_LIBRARIES[found]}. In reefcast's folder, run: pip install '.[files]'. "
-            "Or write a .csv here, and convert it with `reefcast clean` on a workstation"
+            "Or write a .csv here, and convert it with `reefcast clean --raw` on a workstation"
         )
     return found
 

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -23,7 +24,7 @@ from reefcast.forecast.installed import GENERAL, locate
 from reefcast.forecast.likeness import unlike_training
 from reefcast.forecast.model import Model
 from reefcast.forecast.prediction import Prediction
-from reefcast.outlets.files import FLAT, check_table, write_rows
+from reefcast.outlets.files import FLAT, check_table, format_of, write_rows
 from reefcast.outlets.series import Site
 from reefcast_trainer.api import inputs
 from reefcast_trainer.api.inputs import Data, File, Reading, log
@@ -71,14 +72,15 @@ def load_model(path: File = "general") -> Model:
         A model for `hindcast` and `score`. Printed, it is as `reefcast model show`; its `manifest` has those figures.
     """
     bundle = locate(str(path))
+    inputs.check_exists(bundle)
     Bundle(bundle).verify()
     model = Model(bundle)
     model.self_test()
     return model
 
 
-def _warn_if_foreign(manifest: Manifest, hourly: HourlySeries, position: Position | None) -> None:
-    """The buoy's own checks, over the whole record."""
+def _warn_if_foreign(manifest: Manifest, hourly: HourlySeries, position: Position | None) -> tuple[str, ...]:
+    """The buoy's own checks, over the whole record. It returns what is unlike."""
     windows = np.array_split(hourly.values, max(len(hourly.hours) // HISTORY_HOURS, 1))
     here = present(hourly.values)
     found = [unlike_training(manifest, window) for window in windows if present(window) == here]
@@ -91,6 +93,15 @@ def _warn_if_foreign(manifest: Manifest, hourly: HourlySeries, position: Positio
         problems["position"] = "the model was trained at {:g}, {:g}, and not at --position".format(*trained_at)
     for problem in problems.values():
         warnings.warn(problem, stacklevel=4)
+    return tuple(problems)
+
+
+def _site_for(out: Path | None, station: str, position: Position | None, models: Position | None) -> Site:
+    if out and position is None and models and format_of(out) == "NetCDF":
+        log.info(
+            "{} has the model's position, {:g}, {:g}; give --position if this is another site".format(out, *models)
+        )
+    return Site(station or (out.stem if out else ""), position or models)
 
 
 def _replay(
@@ -104,7 +115,7 @@ def _replay(
 ) -> Scores | None:
     """It scores, unless the caller takes the forecasts and no report needs that."""
     model = chosen if isinstance(chosen, Model) else load_model(chosen)
-    sources, weather_sources = inputs.sources_in(table), inputs.sources_in(weather_data)
+    sources, weather_sources = inputs.sources_in(table), inputs.weather_sources_in(weather_data)
     outputs.check(model.path, *inputs.paths_in(*sources, *weather_sources))
     if outputs.report:
         from reefcast_trainer.evaluate.hindcast_report import write_hindcast_report  # matplotlib is slow to load
@@ -115,18 +126,19 @@ def _replay(
     if weather and not model.weather_start:
         warnings.warn(f"{model.path} cannot use weather, here or on a buoy; train it again", stacklevel=3)
         weather = None
-    _warn_if_foreign(model.manifest, record.hourly, position)
+    unlike = _warn_if_foreign(model.manifest, record.hourly, position)
 
     manifest = model.manifest
     place = position or manifest.position
     tally = None
     if on_forecasts is None or outputs.report:
         general = None if manifest.is_general else Forecaster.of(Model(GENERAL), weather)
-        tally = Tally(manifest.label, general, None if manifest.is_general else manifest.learnt_period)
+        has_learnt_here = manifest.fitted_to_site and "position" not in unlike
+        tally = Tally(manifest.label, general, manifest.learnt_period if has_learnt_here else None)
     rules = rules_from(presets=[], own=[], off=[]) if tally or outputs.alerts or outputs.risks else []
     replay = ReplayWithAlerts(record, rules) if outputs.alerts else Replay(rules)
     windows = windows_of(record.hourly, place)
-    site = Site(record.station or (outputs.out.stem if outputs.out else ""), place)
+    site = _site_for(outputs.out, record.station, position, None if unlike else manifest.position)
     count = 0
     with forecast_files.writing(outputs.out, site, manifest.label, present(record.hourly.values)) as write:
         for batch, prediction in replay.forecasts(Forecaster.of(model, weather), windows):
@@ -154,7 +166,7 @@ def _replay(
     if weather:
         log.info(f"{replay.count_with_weather} had enough weather to use.")
         log.info("If that weather was observed and not forecast, these flatter: a buoy knows tomorrow's less well.")
-    scores = tally.scores(windows, replay.risks) if tally else None
+    scores = replace(tally.scores(windows, replay.risks), unlike=unlike) if tally else None
     if scores and outputs.report:
         write_hindcast_report(outputs.report, scores)
         log.info(f"Wrote {outputs.report}")

@@ -3,9 +3,9 @@
 import logging
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -54,13 +54,31 @@ def read_options(given: Reading) -> ReadOptions:
     return ReadOptions(zone, parse_column_options(named), given.get("date_order"), stations, depth=depth)
 
 
-def sources_in(data: Data | None) -> list[Source]:
-    if data is None:
-        return []
-    given = [data] if isinstance(data, pd.DataFrame | str | os.PathLike) else list(data)
-    if not given:
+def sources_in(data: Data) -> list[Source]:
+    is_several = isinstance(data, Iterable) and not isinstance(data, pd.DataFrame | pd.Series | str)
+    sources = [_source(each) for each in (cast(Iterable[object], data) if is_several else [data])]
+    if not sources:
         raise UserError("no file or table was given; check the folder, or the pattern that should find them")
-    return [each if isinstance(each, pd.DataFrame) else Path(each) for each in given]
+    return sources
+
+
+def weather_sources_in(data: Data | None) -> list[Source]:
+    return [] if data is None else sources_in(data)
+
+
+def _source(given: object) -> Source:
+    if isinstance(given, pd.DataFrame | pd.Series):
+        return pd.DataFrame(given)
+    if not isinstance(given, str | os.PathLike):
+        raise UserError(f"give a file's name or a pandas table, and not {type(given).__name__}")
+    check_exists(Path(given))
+    return Path(given)
+
+
+def check_exists(path: Path) -> None:
+    if not path.exists():
+        remedy = "find a pattern's files with `glob` first" if "*" in str(path) else "check the name"
+        raise UserError(f"{path}: No such file or directory; {remedy}")
 
 
 def paths_in(*sources: Source) -> list[Path]:
@@ -70,7 +88,8 @@ def paths_in(*sources: Source) -> list[Path]:
 def checked_position(position: Position | None) -> Position | None:
     if position is None:
         return None
-    if isinstance(position, str) or len(position) != 2 or not (abs(position[0]) <= 90 and abs(position[1]) <= 180):
+    is_pair = np.shape(position) == (2,) and np.issubdtype(np.asarray(position).dtype, np.number)
+    if not (is_pair and abs(position[0]) <= 90 and abs(position[1]) <= 180):
         raise UserError("position must be (north, east) in degrees, such as (37.22, -76.39)")
     return float(position[0]), float(position[1])
 

@@ -1,6 +1,7 @@
 """`reefcast.train`."""
 
 import re
+from numbers import Integral
 from pathlib import Path
 from typing import Unpack
 
@@ -49,11 +50,11 @@ def train(
         UserError: the message names the cause and the remedy.
     """
     bundle = Path(out)
-    sources, weather_sources = inputs.sources_in(table), inputs.sources_in(weather)
+    sources, weather_sources = inputs.sources_in(table), inputs.weather_sources_in(weather)
     check_destination(bundle, *inputs.paths_in(*sources, *weather_sources))
     if bundle.suffix and bundle.suffix.lower() in FORMATS:
         raise UserError(f"cannot write {bundle} as {bundle.suffix}; a model is a bundle, so end its name in .reef")
-    if not 0 <= seed < 2**31:
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**31):
         raise UserError("seed must be a whole number, 0 or more")
     settings = load_recipe(str(recipe))
     position = inputs.checked_position(position)

@@ -52,5 +52,6 @@ def falls_table(by_hour: pd.DataFrame) -> pd.DataFrame:
             "missed": int((falls & ~caught).sum()),
             "warned_hours": int(warned.sum()),
             "came_true": follows[warned].mean(),
+            "under_warning": by_hour[rule.name][by_hour.is_scored].mean(),
         }
     return pd.DataFrame.from_dict(rows, orient="index")

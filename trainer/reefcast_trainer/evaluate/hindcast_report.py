@@ -63,7 +63,8 @@ def add_standing(page: Page, scores: Scores) -> None:
         page.section(
             "Low oxygen",
             "A fall is a low hour after 24 clear ones. It is caught if a warning stood 3 hours before. A warned hour "
-            "is a clear one in which a warning stood, and it came true if a low hour followed within a day.",
+            "is a clear one in which a warning stood, and it came true if a low hour followed within a day. "
+            "A warning that seldom ends catches every fall, so see too the share of all hours under warning.",
         )
         page.table(oxygen[0])
         page.figure(_oxygen(scores), "Oxygen as it was measured, over the hours in which each warning stood.")
@@ -73,13 +74,13 @@ def write_hindcast_report(path: Path, scores: Scores) -> None:
     page = Page(f"Hindcast by {scores.model}", scores.verdict)
     add_standing(page, scores)
     if not scores.errors.empty:
-        columns = {"this model": "rmse", "naive": "naive_rmse"} | (
-            {} if scores.is_general else {"general": "general_rmse"}
-        )
+        columns = {"this model": "rmse", "general": "general_rmse", "naive": "naive_rmse"}
+        if scores.is_general:
+            del columns["general"]
         errors = {
             name: scores.by_lead[column].to_numpy().reshape(-1, HORIZON_HOURS).T for name, column in columns.items()
         }
         page.section("By lead")
         figure = figures.by_lead(errors, range(1, HORIZON_HOURS + 1), list(scores.errors.index), "RMSE")
-        page.figure(figure, "RMSE by how many hours ahead the forecast was.")
+        page.figure(figure, "RMSE by how many hours ahead the forecast was, with the best naive forecast at each.")
     page.write(path)

@@ -21,12 +21,21 @@ _ERROR_HEADINGS = {
     "rmse": "RMSE", "naive_rmse": "naive", "general_rmse": "general", "over_naive": "÷ naive",
     "over_general": "÷ general", "coverage": "in 90 % band",
 }  # fmt: skip
-_OXYGEN_HEADINGS = {"low_hours": "low hours", "warned_hours": "warned hours", "came_true": "came true"}
+_OXYGEN_HEADINGS = {
+    "low_hours": "low hours",
+    "warned_hours": "warned hours",
+    "came_true": "came true",
+    "under_warning": "under warning",
+}
 _FEW_DAYS = 14
 
 
+def _is_same(ratio: float) -> bool:
+    return abs(1 - ratio) < 0.005
+
+
 def _compared(ratio: float, rival: str) -> str:
-    return f"the same as {rival}" if abs(1 - ratio) < 0.005 else f"{_change(ratio)} than {rival}"
+    return f"the same as {rival}" if _is_same(ratio) else f"{_change(ratio)} than {rival}"
 
 
 def _change(ratio: float) -> str:
@@ -43,9 +52,10 @@ class Scores:
     `over_general`, and the `coverage` of the 90 % band."""
     oxygen: pd.DataFrame
     """By threshold: `low_hours`; the `falls` under it after 24 hours above; those `caught` by a warning 3 hours
-    before, and `missed`; the clear `warned_hours`, and the share of them that `came_true` within a day."""
+    before, and `missed`; the clear `warned_hours`, and the share of them that `came_true` within a day; and the
+    share of all hours, low ones too, that were `under_warning`."""
     by_lead: pd.DataFrame
-    """By variable and lead: `rmse`, `naive_rmse`, `general_rmse` and `coverage`."""
+    """By variable and lead: `rmse`, `naive_rmse` (the best at that lead), `general_rmse` and `coverage`."""
     by_hour: pd.DataFrame
     """For each scored hour: `do_mgl`, and whether each oxygen rule's warning stood."""
     hours: int
@@ -53,6 +63,8 @@ class Scores:
     trained_hours: int
     """How many were left out, since the model had been trained on the hours that they forecast."""
     is_general: bool
+    unlike: tuple[str, ...] = ()
+    """The variables, or the position, in which this water is unlike that which the model was trained on."""
 
     def ratio(self, column: str) -> float:
         """The geometric mean over the variables, of `over_naive` or `over_general`."""
@@ -67,7 +79,7 @@ class Scores:
             return naive
         general = _compared(self.ratio("over_general"), "the general model's")
         if np.isfinite(oxygen := self.errors.over_general.get("do_mgl", np.nan)):
-            general += f" (for oxygen, {_change(oxygen)})"
+            general += f" (for oxygen, {'the same' if _is_same(oxygen) else _change(oxygen)})"
         return f"{general}, and {naive}"
 
     def cautions(self) -> list[str]:
@@ -81,13 +93,22 @@ class Scores:
             )
         return sentences
 
+    def _why_nothing(self, left_out: str) -> str:
+        if self.hours:
+            return "The readings never change, so no forecast can beat the naive one."
+        if self.trained_hours:
+            return f"{left_out} Give it a later record; or, if this is another site, its --position."
+        return "No forecast has come due."
+
     @property
     def verdict(self) -> str:
-        left_out = f"{self.trained_hours} forecasts are not scored, since the model was trained on those hours."
+        left_out = f"{self.trained_hours} forecasts are not scored, since the model was trained on those dates."
         if np.isnan(self.ratio("over_naive")):
-            why = f"{left_out} Give it a later record." if self.trained_hours else "No forecast has come due."
-            return f"There is nothing to score. {why}"
-        sentences = [f"Over {self.hours / 24:.0f} days, the error of {self.model} was {self.comparison()}."]
+            return f"There is nothing to score. {self._why_nothing(left_out)}"
+        span = f"{self.hours / 24:.0f} days" if self.hours >= 48 else f"{self.hours} h"
+        sentences = [f"Over {span}, the error of {self.model} was {self.comparison()}."]
+        if self.unlike:
+            sentences.append(f"This water is unlike the model's training data in {', '.join(self.unlike)}.")
         sentences += self.cautions()
         if self.ratio("over_general") > 1.005:
             sentences.append("Use the general model here.")
@@ -98,7 +119,7 @@ class Scores:
     def headed(self) -> list[pd.DataFrame]:
         """`errors` and `oxygen`, under headings for people."""
         errors = self.errors.drop(columns=["general_rmse", "over_general"] if self.is_general else [])
-        tables = errors.rename(columns=_ERROR_HEADINGS), self.oxygen.rename(columns=_OXYGEN_HEADINGS)
+        tables = errors.rename(columns=_ERROR_HEADINGS), self.oxygen.rename(columns=lambda name: name.replace("_", " "))
         return [table.rename_axis(None) for table in tables if len(table)]
 
     def tables(self) -> str:
@@ -153,13 +174,14 @@ class Tally:
         slots = np.flatnonzero(self._counts.any(axis=0))
         names = pd.Index([FORECAST_VARIABLES[slot] for slot in slots], name="variable")
         model, general, *naive = self._squares[..., slots]
-        best_naive = np.take_along_axis(np.array(naive), np.sum(naive, axis=1).argmin(axis=0)[None, None], 0)[0]
-        sums = np.array([model, best_naive, general]), self._covered[:, slots], self._counts[:, slots]
+        covered, counts = self._covered[:, slots], self._counts[:, slots]
+        at_each_lead = self._figures(np.array([model, np.min(naive, axis=0), general]), covered, counts)
         by_lead = pd.DataFrame(
-            {name: values.T.ravel() for name, values in self._figures(*sums).items()},
+            {name: values.T.ravel() for name, values in at_each_lead.items()},
             pd.MultiIndex.from_product([names, range(1, HORIZON_HOURS + 1)], names=["variable", "lead"]),
         )
-        errors = pd.DataFrame(self._figures(*(each.sum(axis=-2) for each in sums)), names)
+        squares = np.array([model.sum(axis=0), np.sum(naive, axis=1).min(axis=0), general.sum(axis=0)])
+        errors = pd.DataFrame(self._figures(squares, covered.sum(axis=0), counts.sum(axis=0)), names)
         errors.insert(0, "unit", [VARIABLES[name].unit for name in names])
         for place, rival in enumerate(("naive", "general"), 4):
             errors.insert(place, f"over_{rival}", errors.rmse / errors[f"{rival}_rmse"].replace(0, np.nan))

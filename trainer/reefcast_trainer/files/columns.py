@@ -5,8 +5,6 @@ import shlex
 from collections.abc import Collection
 from typing import NamedTuple
 
-import numpy as np
-
 from reefcast.core.units import unit_key
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, sources_of
 from reefcast.core.weather import WEATHER_VARIABLES
@@ -19,7 +17,6 @@ SALINITIES = {"salinity", *CONDUCTIVITIES}
 # CDMO's and NDBC's older files state no units, but are known by another of their columns.
 _IMPLIED_UNITS = {"spcond": ("f_spcond", "mS/cm"), "tide": ("wtmp", "ft")}
 TIME = "time"
-_MAX_USUAL_MGL = 25
 _NAMEABLE = (TIME, *FORECAST_VARIABLES, *WEATHER_VARIABLES)
 
 
@@ -125,19 +122,6 @@ def _refuse_if_mixed(table: Table, quantity: str, header: str) -> None:
             f"{', '.join(list(dict.fromkeys(table.headers[column] for column in parts))[:30])}. "
             f"Name one, as in {option_for(table, quantity, likeliest(table, quantity, parts))}"
         )
-
-
-def oxygen_hint(table: Table) -> str:
-    """For a column of oxygen that is passed over since it names no unit. Empty if there is none."""
-    for column, meaning in enumerate(table.meanings):
-        match = names.recognise(meaning, "mg/L")
-        if match and match.name.quantity == "do_mgl" and not names.recognise(meaning, table.units[column]):
-            values = table.read({column})[0][column].numbers()
-            is_percent = np.count_nonzero(values > _MAX_USUAL_MGL) > np.count_nonzero(values <= _MAX_USUAL_MGL)
-            quantity, unit = ("do_percent", "%") if is_percent else ("do_mgl", "mg/L")
-            option = option_for(table, quantity, column, unit)
-            return f"{table.headers[column]!r} names no unit of oxygen; if it is {unit}, give {option}"
-    return ""
 
 
 def likeliest(table: Table, quantity: str, among: Collection[int]) -> int:

@@ -111,9 +111,6 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     series = _variables(table, chosen, times_s, notes)
     if unused := _unused(table, used | {depth} | {i for each in chosen for i in quality.of(each.source.column)}):
         notes.append(f"not used: {', '.join(unused)[:400]}")
-    has_oxygen = {"do_mgl", "do_percent"} & {*options.named, *(variable for variable, _ in series)}
-    if options.subject == "water" and not has_oxygen and (hint := columns.oxygen_hint(table)):
-        notes.append(hint)
     return TableReadings(times_s, series, stations, notes, rest)
 
 
@@ -178,8 +175,6 @@ def _sample_depth(
 
 
 def _no_measurements(table: Table, subject: names.Subject) -> str:
-    if subject == "water" and (hint := columns.oxygen_hint(table)):
-        return hint
     example = ""
     if table.is_long:
         quantity = "temperature" if subject == "water" else "air_temperature"

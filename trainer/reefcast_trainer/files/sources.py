@@ -31,7 +31,8 @@ _TABLE_SUFFIXES |= {".xlsx", ".xls", ".parquet", ".nc", ".cnv", ".htm", ".html"}
 def _as_text(table: pd.DataFrame) -> str:
     """So that a table gets every check that its file would."""
     is_timed = isinstance(table.index, pd.DatetimeIndex) or any(table.index.names)
-    table = table.reset_index(drop=not is_timed).rename(columns={"index": "time"})
+    is_a_column_too = any(name in table.columns for name in table.index.names)
+    table = table.reset_index(drop=is_a_column_too or not is_timed).rename(columns={"index": "time"})
     for place, kind in enumerate(table.dtypes):
         if isinstance(kind, pd.DatetimeTZDtype):  # which pandas is slow to write
             utc = table.iloc[:, place].dt.tz_convert(None).to_numpy("datetime64[ms]")

@@ -151,7 +151,8 @@ def apply(arguments: Namespace) -> None:
         write_csv(grid, out)
     else:
         with replacing(out) as draft:
-            grid.to_parquet(draft, index=False)
+            in_utc = grid.assign(**{TIME: grid[TIME].dt.tz_localize("UTC")}) if TIME in grid else grid
+            in_utc.to_parquet(draft, index=False)
     print(f"Wrote {len(grid):,} rows by {model.name} to {out}")
 
 
