@@ -98,9 +98,7 @@ def _warn_if_foreign(manifest: Manifest, hourly: HourlySeries, position: Positio
 
 def _site_for(out: Path | None, station: str, position: Position | None, models: Position | None) -> Site:
     if out and position is None and models and format_of(out) == "NetCDF":
-        log.info(
-            "{} has the model's position, {:g}, {:g}; give --position if this is another site".format(out, *models)
-        )
+        log.info(f"{out} has the model's position, {models}; give --position if this is another site")
     return Site(station or (out.stem if out else ""), position or models)
 
 

@@ -21,12 +21,6 @@ _ERROR_HEADINGS = {
     "rmse": "RMSE", "naive_rmse": "naive", "general_rmse": "general", "over_naive": "÷ naive",
     "over_general": "÷ general", "coverage": "in 90 % band",
 }  # fmt: skip
-_OXYGEN_HEADINGS = {
-    "low_hours": "low hours",
-    "warned_hours": "warned hours",
-    "came_true": "came true",
-    "under_warning": "under warning",
-}
 _FEW_DAYS = 14
 
 

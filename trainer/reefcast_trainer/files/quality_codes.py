@@ -106,8 +106,8 @@ def judge(header: str, flags: Cells, values: Array) -> Verdicts:
     """Only the rows that have a value count."""
     key = unit_key(_bare(header))
     codes = flags.texts.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
-    if header.lower().startswith("f_"):  # CDMO's, whose letters only give the reason
-        codes = codes.str.replace(r"^<?\s*(-?\d)\b.*", r"<\1>", regex=True)
+    if is_cdmos := header.lower().startswith("f_"):  # whose letters only give a reason, or a comment
+        codes = codes.str.replace(r"^<?\s*(-?\d)\b.*", r"<\1>", regex=True).str.replace(r"^\{.*\}$", "", regex=True)
     of_text, distinct = pd.factorize(codes)
     of_row = of_text[flags.codes]
     has_value = ~np.isnan(values)
@@ -125,6 +125,8 @@ def judge(header: str, flags: Cells, values: Array) -> Verdicts:
         f"{distinct[code][:30] or 'nothing'} ({counts[code]}{fates[meanings[code]]})" for code in listed[:_MAX_LISTED]
     )
     account += f" and {len(listed) - _MAX_LISTED} more" if len(listed) > _MAX_LISTED else ""
+    if is_cdmos and "unknown" not in meanings[counts > 0]:
+        account = ""  # one scheme for every station and year, so the count of dropped values says all
     kept = meanings[(counts > 0) & (meanings != "bad")]
     has_unknown_codes = "unknown" in kept and len(kept) > 1  # one code for all tells no value from another
     return Verdicts((meanings == "bad")[of_row], (meanings == "suspect")[of_row], account, has_unknown_codes)

@@ -55,6 +55,7 @@ class Reader:
         self._cells = cells
         self._quality = quality
         self._dropped = dropped
+        self._warned_of: set[int] = set()
 
     def choose(self, found: list[Candidate]) -> list[ChosenColumn]:
         """The best column with values for each variable; for the tide, one for each datum."""
@@ -111,8 +112,10 @@ class Reader:
             verdicts = judge(name, self._cells[column], unjudged)
             self._drop(values, verdicts.is_bad, "rejected by the file's flags")
             is_suspect |= verdicts.is_suspect
-            accounts[name] = verdicts.account
-            if verdicts.has_unknown_codes:
+            if verdicts.account:
+                accounts[name] = verdicts.account
+            if verdicts.has_unknown_codes and column not in self._warned_of:
+                self._warned_of.add(column)
                 problem = f"{name!r} holds {verdicts.account}. Remove the rows of any code that means bad data"
                 warnings.warn(f"{self._table.name}: for {quantity}, {problem}", stacklevel=1)
         try:
