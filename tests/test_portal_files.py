@@ -62,6 +62,18 @@ LAYOUTS = {
               "2021-06-15 12:00,R1,Tilt angle,12,°\n2021-06-15 12:00,R1,Noise,170,mV\n", {"temperature": 20.5}),
     "one parameter in two units": ("time,parameter,value,unit\n2021-06-15T11:00Z,Temperature,19,C\n2021-06-15T12:00Z,Temperature,68,F\n",
                                    {"temperature": 20}),
+    "wiski": ("#ts_unitname;foot\n#Parameter Type Name;Stage\n#Timestamp;Value\n2021-06-15T12:00:00.000Z;5\n", {"tide": 5 * FEET}),
+    "unit under another spelling": ("time,Temp,Level,Temperature Units\n2021-06-15T12:00Z,41,2,F\n", {"temperature": 5, "tide": 2}),
+    "a unit that is a tank": ("time,Temp (C),Unit,pH\n2021-06-15T12:00Z,20,Tank 1,8\n", {"temperature": 20, "ph": 8}),
+    "wide, with a reading's number": ("time,Reading,Sensor,Temp (C),Depth (m)\n2021-06-15T12:00Z,1,EXO2,20,2\n", {"temperature": 20, "tide": 2}),
+    "parameters under any header": ("time,name,value\n2021-06-15T12:00Z,ph,8\n2021-06-15T12:00Z,temp,20\n", {"temperature": 20, "ph": 8}),
+    "cdec": ("SENSOR_TYPE,DATE TIME (UTC),VALUE,UNITS\nTEMP,20210615 1200,90,DEG F\nRIV STG,20210615 1200,5,FEET\n", {"tide": 5 * FEET}),
+    "hydstra": ('"Date (UTC)","Level (Metres)","","Water Temp. (Deg. C)",""\n"","Point","Qual","Point","Qual"\n'
+                "12:00:00 15/06/2021,0,255,20,1\n13:00:00 15/06/2021,1,1,20,1\n", {"temperature": 20}),
+    "flags apart from their values": ("time,Temp (C),DO (mg/L),Temperature Flag,Oxygen Flag\n2021-06-15T12:00Z,20,8,4,1\n", {"do_mgl": 8}),
+    "dataRetrieval": ("dateTime,X_00010_00000,X_00010_00000_cd,tz_cd\n2021-06-15 12:00:00,20,A,UTC\n", {"temperature": 20}),
+    "a fixed date beside the time": ("created_at,Temp,Install date\n2021-06-15T12:00Z,20,2021-01-01\n2021-06-15T13:00Z,21,2021-01-01\n",
+                                     {"temperature": 20}),
     "created_at": ("created_at,entry_id,temperature\n2021-06-15 12:00:00 UTC,1,20.5\n", {"temperature": 20.5}),
     "compact stamp": ("DATE TIME (UTC),Temp\n20210615 1200,20.5\n", {"temperature": 20.5}),
     "quoted stamp": ("time,Temp\n'2021-06-15T12:00:00Z',20.5\n", {"temperature": 20.5}),
@@ -121,7 +133,7 @@ def test_old_workbook(read):
 def test_netcdf_with_depths_flags_and_packing(tmp_path):
     path = tmp_path / "mooring.nc"
     with netCDF4.Dataset(path, "w") as file:
-        for name, values, units in (("time", [8, 9], "hours since 2021-06-15 00:00 -04:00"), ("z", [1, 10], "m")):
+        for name, values, units in (("time", [8, 9], "hours since 2021-06-15 00:00 EDT"), ("z", [1, 10], "m")):
             file.createDimension(name, 2)
             file.createVariable(name, "f8", [name]).units = units
             file[name][:] = values
@@ -146,11 +158,26 @@ def test_our_own_netcdf_reads_back(read, tmp_path):
 
 
 def test_two_entities_are_never_one_series(read):
-    text = "entity_id,state,last_changed\nsensor.a1,20.5,2021-06-15T12:00:00Z\nsensor.b2,7.9,2021-06-15T13:00:00Z\n"
-    with pytest.raises(UserError, match=r"entity_id.*sensor\.a1, sensor\.b2") as error:
+    text = "entity_id,state,last_changed\nsensor.pond_temp,20.5,2021-06-15T12:00:00Z\nsensor.pond_ph,7.9,2021-06-15T13:00:00Z\n"
+    with pytest.raises(UserError, match=r"entity_id.*sensor\.pond_temp, sensor\.pond_ph") as error:
         read(text, column="temperature=state")
     assert read(text, **hinted(error)).temperature.tolist() == [20.5]
-    assert read(text, column=["temperature=sensor.a1", "ph=sensor.b2"]).ph.dropna().tolist() == [7.9]
+    assert read(text, column=["temperature=sensor.pond_temp", "ph=sensor.pond_ph"]).ph.dropna().tolist() == [7.9]
+
+
+def test_a_lone_parameter_is_not_taken_for_another(read):
+    text = "entity_id,state,last_changed\nsensor.pond_ph,7.9,2021-06-15T12:00:00Z\n"
+    with pytest.raises(UserError, match="does not look like temperature"):
+        read(text, column="temperature=state")
+    with pytest.raises(UserError) as error:
+        read(text)
+    assert at_noon(read(text, column=re.search(r"as in --column (\S+)\.", str(error.value))[1])) == {"ph": 7.9}
+
+
+def test_each_station_has_its_own_series(read):
+    rows = "".join(f"id{n},USGS-{n},00010,2021-06-15T12:00Z,{n}0\n" for n in (1, 2))
+    text = f"time_series_id,monitoring_location_id,parameter_code,time,value\n{rows}"
+    assert at_noon(read(text, station="USGS-2")) == {"temperature": 20}
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -165,8 +192,9 @@ def test_a_long_table_in_any_order_equals_the_wide_one(order, tenths):
 @pytest.mark.parametrize(
     "text",
     ["time,Depth,parameter,value\n" + "".join(f"2021-06-15T{h}:00Z,{d},Temperature,{21 - d}\n" for h in (12, 13) for d in (1, 6)),
-     "time,Depth,Temp\n" + "".join(f"2021-06-15T{h}:00Z,{d},{21 - d}\n" for h in (12, 13) for d in (1, 6))],
-    ids=["long", "wide"],
+     "time,Depth,Temp\n" + "".join(f"2021-06-15T{h}:00Z,{d},{21 - d}\n" for h in (12, 13) for d in (1, 6)),
+     "time,Depth,Temp\n" + "".join(f"2021-06-15T{h}:0{d - 1}Z,{d},{21 - d}\n" for h in (12, 13) for d in (1, 6))],
+    ids=["long", "wide", "profiler"],
 )  # fmt: skip
 def test_several_depths_are_not_one_series_or_a_tide(read, text):
     with pytest.raises(UserError, match="several depths") as error:
@@ -203,6 +231,23 @@ def test_an_unknown_code_that_only_marks_zeros_is_no_data(read):
     assert read(coded("Quality", (7.5, 1), *[(0, 201)] * 3)).do_mgl.tolist() == [7.5]
 
 
+@pytest.mark.parametrize(("header", "usual", "odd"), [("Qualifier", "", "<"), ("flag", "FALSE", "TRUE")])
+def test_true_anoxia_is_not_dropped_for_a_code_that_may_mean_anything(read, header, usual, odd):
+    with pytest.warns(UserWarning, match="not known and kept"):
+        assert read(coded(header, (1, usual), *[(0, odd)] * 3)).do_mgl.tolist() == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("step", ["2h", "1h"])
+def test_a_winter_with_sparse_rows_or_with_its_repeated_hour_removed(read, step):
+    utc = pd.date_range("2021-10-01", "2022-04-01", freq=step, tz=UTC)
+    local = utc.tz_convert("America/Vancouver").strftime("%Y-%m-%d %H:%M")
+    rows = pd.DataFrame({"Date Time (GMT -0700)": local, "Temp": utc.hour}).drop_duplicates("Date Time (GMT -0700)")
+    with pytest.raises(UserError, match="daylight saving") as error:
+        read(rows.to_csv(index=False))
+    table = read(rows.to_csv(index=False), **hinted(error))
+    assert len(table) == len(rows) and table.temperature.tolist() == table.index.hour.tolist()
+
+
 def logged(start, zone, header="Date Time (GMT -0700)"):
     """A day of readings by a clock in `zone`. Each temperature tells its true hour."""
     moments = [datetime.fromisoformat(start).replace(tzinfo=UTC) + timedelta(minutes=30 * step) for step in range(48)]
@@ -215,9 +260,9 @@ def test_the_rows_outweigh_a_stated_offset(read, day):
     text = logged(day, "America/Vancouver")
     with pytest.raises(UserError, match="daylight saving") as error:
         read(text)
-    for options in hinted(error), {"tz": "America/Vancouver"}:
-        table = read(text, **options).loc[day]
-        assert table.temperature.tolist() == table.index.hour.tolist() == list(range(24))
+    assert "--tz=America/Los_Angeles" in str(error.value)
+    table = read(text, tz="America/Vancouver").loc[day]
+    assert table.temperature.tolist() == table.index.hour.tolist() == list(range(24))
 
 
 def test_a_clock_that_keeps_its_offset_is_believed_and_the_ignored_zone_is_told(read):

@@ -17,8 +17,9 @@ Evidence = Literal["repeats an hour", "skips an hour"]
 _ZONES = (
     "America/Los_Angeles", "America/Denver", "America/Chicago", "America/New_York", "America/Halifax",
     "America/St_Johns", "America/Anchorage", "Europe/London", "Europe/Paris", "Europe/Athens", "Australia/Sydney",
-    "Australia/Adelaide", "Pacific/Auckland",
+    "Australia/Adelaide", "Pacific/Auckland", "America/Santiago",
 )  # fmt: skip
+_MAX_STEP_S = 6 * HOUR_S
 _AROUND_S = 3 * HOUR_S
 _SEASONS_CHANGE = (2, 3, 4, 9, 10, 11)  # the months in which any of them changes
 
@@ -43,8 +44,28 @@ def _changes(zone: tzinfo, year: int) -> list[_Change]:
     return changes
 
 
+def _usual_step_s(ordered_s: Array) -> float:
+    every = max(len(ordered_s) // 1000, 1)
+    steps_s = ordered_s[1::every] - ordered_s[:-1:every]
+    return float(np.median(steps_s)) if steps_s.size else 0
+
+
+def _finding_by_phase(local_s: Array, change: _Change) -> bool | None:
+    """Rows that are hours apart show it as one step that is an hour out."""
+    place = np.searchsorted(local_s, change.start_s)
+    steps_s = np.diff(local_s[max(place - 3, 0) : place + 4])
+    if len(steps_s) < 6:
+        return None
+    odd_s = steps_s[steps_s != np.median(steps_s)] - np.median(steps_s)
+    if not odd_s.size:
+        return False
+    return odd_s.tolist() == [-HOUR_S if change.is_repeat else HOUR_S] or None
+
+
 def _finding(local_s: Array, change: _Change) -> bool | None:
     """Whether the clock changed there; None if the rows cannot say. `local_s` is sorted."""
+    if HOUR_S < _usual_step_s(local_s) <= _MAX_STEP_S:
+        return _finding_by_phase(local_s, change)
     start_s, end_s = change.start_s, change.start_s + HOUR_S
     edges = np.searchsorted(local_s, [start_s - _AROUND_S, start_s, end_s, end_s + _AROUND_S])
     before, within, after = (local_s[first:end] for first, end in pairwise(edges))
@@ -61,7 +82,10 @@ def _finding(local_s: Array, change: _Change) -> bool | None:
 
 
 def evidence_for(zone: tzinfo, local_s: Array) -> Evidence | None:
-    """That one series' times follow this zone's changes. One change that they plainly miss refutes it."""
+    """That one series' times follow this zone's changes.
+
+    One change that they plainly miss refutes it. But people remove a repeated hour, so a skipped one outweighs that.
+    """
     ordered = np.sort(local_s[(local_s > 0) & (local_s < 1 << 32)])
     if not ordered.size:
         return None
@@ -71,7 +95,9 @@ def evidence_for(zone: tzinfo, local_s: Array) -> Evidence | None:
     )
     found = [(change, _finding(ordered, change)) for year in years.tolist() for change in _changes(zone, year)]
     followed = [change for change, finding in found if finding]
-    if not followed or any(finding is False for _, finding in found):
+    missed = [change for change, finding in found if finding is False]
+    has_skip = any(not change.is_repeat for change in followed)
+    if not followed or any(not (change.is_repeat and has_skip) for change in missed):
         return None
     return "repeats an hour" if any(change.is_repeat for change in followed) else "skips an hour"
 
@@ -80,19 +106,27 @@ def has_odd_sunday(local_s: Array) -> bool:
     """A quick test, which every clock that changed passes: an hour is repeated or left out, early on a Sunday."""
     ordered = np.sort(local_s[~np.isnan(local_s)])
     steps_s = np.diff(ordered)
-    usual_s = np.median(steps_s[:: max(len(steps_s) // 1000, 1)]) if steps_s.size else 0
-    odd_s = ordered[1:][(steps_s < usual_s / 2) | (np.abs(steps_s - usual_s - HOUR_S) < max(usual_s / 2, 1))]
-    is_early_sunday = (odd_s // DAY_S % 7 == 3) & (odd_s % DAY_S <= 5 * HOUR_S)
+    usual_s = _usual_step_s(ordered)
+    is_an_hour_out = np.abs(np.abs(steps_s - usual_s) - HOUR_S) < max(min(usual_s, HOUR_S) / 2, 1)
+    odd_s = ordered[1:][(steps_s < usual_s / 2) | is_an_hour_out] + HOUR_S  # Chile's changes late on Saturday
+    is_early_sunday = (odd_s // DAY_S % 7 == 3) & (odd_s % DAY_S <= 6 * HOUR_S + usual_s)
     months = odd_s[is_early_sunday].astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1
     return bool(np.isin(months, _SEASONS_CHANGE).any())
 
 
 def zones_that_fit(offset: timedelta, local_s: Array) -> dict[str, Evidence]:
-    """Those that have this offset in one season, and whose changes the rows follow."""
+    """Those that have this offset in one season, and whose changes the rows follow.
+
+    A logger takes its offset when it is started, so a zone that had it at the first row comes first.
+    """
     found = {}
     for name in _ZONES if has_odd_sunday(local_s) else ():
         zone = ZoneInfo(name)
         offsets = {datetime(2020, month, 1, tzinfo=zone).utcoffset() for month in (1, 7)}
         if offset in offsets and (evidence := evidence_for(zone, local_s)):
             found[name] = evidence
-    return found
+
+    def starts_otherwise(name: str) -> bool:
+        return datetime.fromtimestamp(local_s[local_s > 0].min(), ZoneInfo(name)).utcoffset() != offset
+
+    return {name: found[name] for name in sorted(found, key=starts_otherwise)}

@@ -17,6 +17,7 @@ SALINITIES = {"salinity", *CONDUCTIVITIES}
 # CDMO's and NDBC's older files state no units, but are known by another of their columns.
 _IMPLIED_UNITS = {"spcond": ("f_spcond", "mS/cm"), "tide": ("wtmp", "ft")}
 TIME = "time"
+_MAX_QUOTED = 60
 _NAMEABLE = (TIME, *FORECAST_VARIABLES, *WEATHER_VARIABLES)
 
 
@@ -46,7 +47,9 @@ def _are_several(table: Table, columns: list[int]) -> bool:
 
 def option_for(table: Table, quantity: str, column: int, unit: str = "") -> str:
     """The `--column` that would take this one, ready to be pasted into a shell."""
-    header = table.headers[column]
+    header, meaning = table.headers[column], table.meanings[column]
+    if table.named(meaning) == [column] and len(meaning) <= _MAX_QUOTED:
+        header = meaning
     is_unique = not _are_several(table, table.named(header))
     return "--column " + shlex.quote(f"{quantity}={header if is_unique else f'#{column + 1}'}{unit and ':'}{unit}")
 
@@ -88,6 +91,7 @@ def _named(table: Table, quantity: str, text: str) -> list[Candidate]:
             option = option_for(table, quantity, fits[0])
             raise UserError(f"several columns are named {header!r}; choose by its place, as in {option}")
         if fits:
+            _refuse_if_another(table, quantity, fits[0], header)
             found = [_candidate(table, quantity, column, unit) for column in fits]
             fitting = [
                 each for each in found if unit_key(each.unit) in ("", *names.QUANTITIES[each.quantity].conversions)
@@ -120,18 +124,28 @@ def _refuse_if_mixed(table: Table, quantity: str, header: str) -> None:
         raise UserError(
             f"{header!r} holds several measurements, told apart by {by}: "
             f"{', '.join(list(dict.fromkeys(table.headers[column] for column in parts))[:30])}. "
-            f"Name one, as in {option_for(table, quantity, likeliest(table, quantity, parts))}"
+            f"Name one, as in {hint_for(table, [quantity], parts)}"
         )
 
 
-def likeliest(table: Table, quantity: str, among: Collection[int]) -> int:
-    """For a hint only: the column whose name has most to do with the quantity."""
+def _akin(quantity: str) -> set[str]:
+    return next((each for each in (SALINITIES, {"do_mgl", "do_percent"}) if quantity in each), {quantity})
 
-    def is_like(column: int) -> tuple[bool, bool]:
-        match = names.recognise(table.meanings[column], table.units[column])
-        words = (names.recognise(word) for word in re.findall(r"[^\W_]+", table.meanings[column]))
-        return bool(match and match.name.quantity == quantity), any(
-            each and each.name.quantity == quantity for each in words
-        )
 
-    return max(among, key=is_like)
+def _refuse_if_another(table: Table, quantity: str, column: int, header: str) -> None:
+    """The user has named the value column of a table with one parameter."""
+    parameter = table.meanings[column]
+    suggested = names.quantities_within(parameter)
+    is_by_parameter = header.lower() == parameter.lower() or parameter == table.headers[column]
+    if suggested and not suggested & _akin(quantity) and not is_by_parameter:
+        option = "--column " + shlex.quote(f"{quantity}={parameter}")
+        raise UserError(f"{header!r} holds {parameter!r}, which does not look like {quantity}. If it is, give {option}")
+
+
+def hint_for(table: Table, quantities: Collection[str], among: Collection[int]) -> str:
+    """The `--column` for a parameter whose words suggest one of the quantities; or else its form."""
+    for quantity in quantities:
+        fitting = [column for column in among if quantity in names.quantities_within(table.meanings[column])]
+        if exact := [column for column in fitting if names.quantities_of(table.meanings[column])] or fitting:
+            return option_for(table, quantity, exact[0])
+    return f"--column {next(iter(quantities)) if len(quantities) == 1 else 'VARIABLE'}=PARAMETER"

@@ -14,11 +14,13 @@ from reefcast_trainer.files.table import Table
 DepthRange = tuple[float, float]
 _OF_A_SAMPLE = re.compile(
     r"(sampl(e|ing)|nominal|measurement|collection)depth(m|ft|meters|metres|feet)?|"
-    r"(activity|result)depthheight(measure)+(value)?"
+    r"(activity|result)depthheight(measure)+(value)?|sensordepthatlowtidem?"
 )
 _ONE_LAYER = 1.0  # depths that differ by no more are one series, in the file's own unit
 _TOLERANCE = 0.25
 _MIN_PROFILES = 2
+_LEAP_M = 1.0
+_LEAP_S = (20, 300)  # waves are quicker
 
 
 def parse_depth(text: str) -> DepthRange:
@@ -36,7 +38,8 @@ def depth_columns(table: Table) -> tuple[list[int], list[int]]:
     own = [(column, header) for column, header in enumerate(table.headers) if column not in table.parts]
     sure = [column for column, header in own if _OF_A_SAMPLE.fullmatch(unit_key(header.partition(" (")[0]))]
     plain = [column for column, header in own if (match := names.recognise(header)) and match.name.datum == "Depth"]
-    return ([*sure, *plain], []) if table.is_long else (sure, plain)
+    heights = [column for column, header in own if re.fullmatch(r"(z|altitude)m?", unit_key(header))]  # ERDDAP's
+    return ([*sure, *plain], []) if table.is_long else (sure, plain + heights)
 
 
 def is_a_profile(times_s: Array, depths: Array) -> bool:
@@ -46,6 +49,15 @@ def is_a_profile(times_s: Array, depths: Array) -> bool:
     spans = pd.Series(depths).groupby(times_s).agg(["min", "max"]).dropna()
     spread = spans["max"] - spans["min"]
     return bool((spread > _TOLERANCE).sum() >= max(1, len(spread) / 2))
+
+
+def is_a_profiler(times_s: Array, depths: Array, header: str, unit: str) -> bool:
+    """Again and again, it moves faster than any tide."""
+    match = names.recognise(header, unit)
+    metres = depths * (names.QUANTITIES["tide"].conversion_from(match.unit)[0] if match else 1)
+    steps_s = np.abs(np.diff(times_s))
+    is_leap = (np.abs(np.diff(metres)) >= _LEAP_M) & (steps_s >= _LEAP_S[0]) & (steps_s <= _LEAP_S[1])
+    return bool(is_leap.sum() >= max(_MIN_PROFILES, len(is_leap) / 3))
 
 
 def rows_at_one_depth(header: str, depths: Array, times_s: Array, wanted: DepthRange | None) -> Array:

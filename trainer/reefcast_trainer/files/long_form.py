@@ -6,6 +6,7 @@ Each parameter and unit becomes a column of its own, which is empty in the other
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from reefcast.core.arrays import Array
 from reefcast.core.units import unit_key
 from reefcast.errors import UserError
 from reefcast_trainer.files import names
+from reefcast_trainer.files.stated_units import UNIT_HEADER, unit_columns, with_title
 from reefcast_trainer.files.table import Cells, Part, Table
 
 # Patterns for a header's `unit_key`. Of a tuple, the first that the table has is taken.
@@ -26,17 +28,19 @@ _PARAMETER = (
     r"(param(eter)?|parm|variable|usgsp)(code|cd|id)|analyte(name)?|determinand(label|name)?|constituent|observedproperty",
     r"description|measure|measurement(name|type)?|metric|quantity|indicator|topic|sensor(name)?|grootheidomschrijving",
 )
-_UNIT = re.compile(
-    r"(result|value|measure|data|variable|parameter|determinand)*(units?|uom|unite|unidad|einheit|eenheid)"
-    r"(ofmeasure(ment)?|code|cd|name|label|abbreviation|symbol)?"
-)
 _SERIES = re.compile(r"timeseriesid|statisticid|sensornumber")  # two of one parameter, such as top and bottom
 _MAX_PARTS = 2000
+_MAX_TRIED = 20
 _MAX_CELLS = 60_000_000
-_UNIT_ABOVE = re.compile(
-    r"(?im)^[\W_]*(?:(?:value|data|ts)[ _])?units?(?:[ _]?symbol| of measure\w*)?\s*[:=,;\t][\W_]*?(\w[^,;\t\r\n\"]*|%)"
-)
-_PARAMETER_ABOVE = re.compile(r"(?im)^[\W_]*(?:value )?parameter(?:[ _]?name)?\s*[:=,;\t]\W*(\w[^;\t\r\n\"]*?)[,\s]*$")
+
+
+class _Keys(NamedTuple):
+    """The columns that say what a row's value is."""
+
+    parameter: int | None
+    unit: int | None
+    series: int | None = None
+    station: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,29 +73,44 @@ def _value_column(table: Table, keys: dict[int, str], named: Collection[str]) ->
     if known := _find(keys, _VALUE):
         return min(known, key=lambda column: ("val" not in keys[column], column))
     wanted = {column for text in named for header in (text, text.rpartition(":")[0]) for column in table.named(header)}
-    unknown = [column for column in wanted if not names.is_known(table.headers[column])]
+    unknown = [column for column in wanted if not names.quantities_of(table.headers[column])]
     return unknown[0] if len(wanted) == len(unknown) == 1 else None
 
 
-def _own_unit_column(keys: dict[int, str], column: int) -> int | None:
-    """As `Temp_unit`, or a bare `Unit` to the right of it."""
-    own = _find(keys, re.escape(keys[column]) + r"(units?|uom)")
-    return own[0] if own else column + 1 if _UNIT.fullmatch(keys.get(column + 1, "")) else None
+def _parameter_column(table: Table, keys: dict[int, str]) -> int | None:
+    """By its header; or else by what it holds."""
+    if by_header := [column for pattern in _PARAMETER for column in _find(keys, pattern)]:
+        return by_header[0]
+    for column, key in keys.items():
+        sample = table.sample_of(column)
+        is_other = names.STATION.fullmatch(key) or UNIT_HEADER.fullmatch(key) or len(sample) < len(table.sample)
+        distinct = [] if is_other else [text for text in dict.fromkeys(sample) if not text[0].isdigit()][:_MAX_TRIED]
+        if distinct and sum(bool(names.quantities_within(text)) for text in distinct) >= len(distinct) / 2:
+            return column
+    return None
 
 
 def _labels(cells: Cells | None, count: int) -> "pd.Series[str]":
-    return pd.Series(cells.texts.to_numpy(object)[cells.codes] if cells else [""] * count, dtype=str)
+    if cells is None:
+        return pd.Series([""] * count, dtype=str)
+    return pd.Series(cells.texts.str.replace("\xa0", " ").to_numpy(object)[cells.codes], dtype=str)
 
 
-def _split(table: Table, value: int, by: list[int | None]) -> tuple[Array, pd.DataFrame]:
+def _split(table: Table, value: int, by: _Keys) -> tuple[Array, pd.DataFrame]:
     """Each row's group, and each group's parameter, unit and series."""
     cells, _ = table.read({value, *(column for column in by if column is not None)})
     count = len(cells[value].codes)
     rows = pd.DataFrame(
-        {key: _labels(cells.get(-1 if c is None else c), count) for key, c in zip(("parameter", "unit", "series"), by)}
+        {key: _labels(None if column is None else cells[column], count) for key, column in by._asdict().items()}
     )
-    if by[0] is not None and re.search(r"code|cd", table.headers[by[0]], re.I):  # a spreadsheet drops USGS's zeros
+    header = "" if by.parameter is None else unit_key(table.headers[by.parameter])
+    if re.search(r"code|cd", header):  # a spreadsheet drops USGS's zeros
         rows["parameter"] = rows.parameter.mask(rows.parameter.str.fullmatch(r"\d{1,5}"), rows.parameter.str.zfill(5))
+    elif header == "sensortype":  # CDEC's, where the water's is TEMP W
+        rows["parameter"] = rows.parameter.replace("TEMP", "AIR TEMP")
+    if by.series is not None:  # each station numbers its own
+        rows["series"] = rows.series.where(rows.groupby(["station", "parameter"]).series.transform("nunique") > 1, "")
+    rows = rows.drop(columns="station")
     has_number = ~np.isnan(cells[value].numbers())
     groups = rows[has_number].groupby(list(rows.columns), sort=False).ngroup()
     found = rows[has_number].drop_duplicates(ignore_index=True)
@@ -108,63 +127,49 @@ def _split(table: Table, value: int, by: list[int | None]) -> tuple[Array, pd.Da
     return of_row, found
 
 
-def _with_title(table: Table, value: int | None) -> Table:
-    """What the lines above the header say: of the value column, or of any column by its name."""
-    units, meanings = list(table.units), list(table.meanings)
-    stated = _UNIT_ABOVE.search(table.title)
-    unit = stated[1].strip() if stated else ""
-    for column, header in enumerate(table.headers):
-        match = names.recognise(header) or names.recognise(header, subject="weather")
-        if column == value and not units[column]:
-            units[column] = unit
-        elif match and not match.unit and not units[column]:
-            own = re.findall(
-                rf"(?im)^\W*{re.escape(header)}\b.*?(?:[:=(\[,]|\bin\b)\s*([^:=(\[,\r\n]*\w)\W*$", table.title
-            )
-            conversions = names.QUANTITIES[match.name.quantity].conversions
-            units[column] = next((each for each in [*own, unit] if unit_key(each) in conversions.keys() - {"1"}), "")
-    if value is not None and (parameter := _PARAMETER_ABOVE.search(table.title)):
-        meanings[value] = parameter[1]
-    return replace(table, units=units, meanings=meanings)
+def _is_long(table: Table, parameter: int, named: Collection[str]) -> bool:
+    """A wide table may happen to have a `Reading` and a `Sensor` beside its measurements."""
+    matches = (names.recognise(header, unit) for header, unit in zip(table.headers, table.units))
+    if not any(match and match.name.datum != "Depth" for match in matches):
+        return True
+    parameters = table.read({parameter})[0][parameter].texts.iloc[:_MAX_PARTS]
+    wanted = {text.partition(":")[0].lower() for text in named}
+    return any(names.quantities_within(text) or text.lower() in wanted for text in parameters)
 
 
 def widened(table: Table, named: Collection[str], time_columns: Collection[int]) -> Table:
     """`named` holds what the user gave for each `--column`."""
     keys = {column: unit_key(header) for column, header in enumerate(table.headers) if column not in time_columns}
     value = _value_column(table, keys, named)
-    table = _with_title(table, value)
-    splits: dict[int, list[int | None]] = {}
-    for column in keys.keys() - {value}:
-        if (unit := _own_unit_column(keys, column)) is not None and names.is_known(table.headers[column]):
-            splits[column] = [None, unit, None]
+    table = with_title(table, value)
+    others = {column: key for column, key in keys.items() if column != value}
+    splits = {column: _Keys(None, unit) for column, unit in unit_columns(table, others).items()}
     if value is not None:
-        others = {column: key for column, key in keys.items() if column != value}
-        parameter = next((found[0] for pattern in _PARAMETER if (found := _find(others, pattern))), None)
-        units = [_own_unit_column(keys, value), *_find(others, _UNIT)]
-        unit = next((column for column in units if column is not None), None)
-        if parameter is not None or unit is not None:
-            splits = {value: [parameter, unit, next(iter(_find(others, _SERIES)), None)]} | (
-                {} if parameter is not None else splits
-            )
-    elif not splits and len(known := [c for c in keys if names.is_known(table.headers[c])]) == 1 and _find(keys, _UNIT):
-        splits[known[0]] = [None, _find(keys, _UNIT)[0], None]
+        parameter = _parameter_column(table, others)
+        units = [*_find(others, re.escape(keys[value]) + "(units?|uom)"), *_find(others, UNIT_HEADER)]
+        unit = value + 1 if value + 1 in units else next(iter(units), None)
+        series, station = (next(iter(_find(others, pattern)), None) for pattern in (_SERIES, names.STATION))
+        if parameter is not None and _is_long(table, parameter, named):
+            splits = {value: _Keys(parameter, unit, series, station)}
+        elif unit is not None:
+            splits = {column: by for column, by in splits.items() if by.unit != unit or column == unit - 1}
+            splits[value] = _Keys(None, unit, series, station)
     return _with_parts(table, splits) if splits else table
 
 
-def _with_parts(table: Table, splits: dict[int, list[int | None]]) -> Table:
+def _with_parts(table: Table, splits: dict[int, _Keys]) -> Table:
     headers, units, meanings = list(table.headers), list(table.units), list(table.meanings)
     parts = {}
     groups = {}
     for value, by in splits.items():
         groups[value], found = _split(table, value, by)
-        has_namesake = found.groupby("parameter").series.transform("nunique") > 1
-        labels = found.parameter.mask(has_namesake, found.parameter + " " + found.series)
+        labels = found.parameter + " " + found.series
         for group, (parameter, unit, label) in enumerate(zip(found.parameter, found.unit, labels)):
-            parts[len(headers)] = Part(value, group, by[0], is_one_of_several=labels.nunique() > 1)
+            parts[len(headers)] = Part(value, group, by.parameter, is_one_of_several=labels.nunique() > 1)
             headers.append(label.strip() if labels.nunique() > 1 else table.headers[value])
             meanings.append(parameter or table.meanings[value])
             units.append(unit or table.units[value])
-        for column in (value, *by):
+        for column in (value, by.parameter, by.unit, by.series):
             if column is not None:
                 headers[column] = meanings[column] = ""
     copy = _Widened(**vars(table), source=table, groups=groups)

@@ -22,10 +22,11 @@ class Name(NamedTuple):
     needs_unit: bool = False
 
 
-_OXYGEN = r"(?:dissolved|diss?|optical)?(?:oxygen(?:\|do)?|oxy|o2|odo|rdo|ldo|hdo|do)"
+_OXYGEN = r"(?:dissolved|diss?|optical)?(?:(?:oxygen|o2)(?:\|do|\|dis)?|oxy|odo|rdo|ldo|hdo|do)"
+_UNIT_ALONE = Name("temperature", "t|", 1, needs_unit=True)  # as YSI's handhelds head it
 NAMES = (
     Name("temperature", "temperature|tempw|temperatur|temperatura|temp|wtemp|wtmp|otmp|sst|wt|tw|tv290"),
-    Name("temperature", "t|", 1, needs_unit=True),  # YSI's handhelds give the unit alone
+    _UNIT_ALONE,
     Name("salinity", "salinity|salinidad|salinite|salin|sal|psal|salt"),
     Name("vertical_velocity", "(?:vertical|vert|upward(?:seawater)?)(?:velocity|vel)|vert|velocityup"),
     Name("tide", "tide|tideheight|tidelevel|tidalheight"),
@@ -103,7 +104,7 @@ _PATTERNS = {
 
 
 def _compact(header: str) -> str:
-    if code := re.fullmatch(r"(?:\w*_)?(\d{5})(?:_000(?:00|11))?", header):
+    if code := re.fullmatch(r"(?:\w*?_)?(\d{5})(?:_000(?:00|11))?", header):
         header = _USGS.get(code[1], "")
     pieces = re.split(r"[()\[\],]", _SERIAL_NUMBER.sub("", header[:200]))
     return "|".join(filter(None, map(unit_key, pieces)))[:_MAX_COMPACT]
@@ -127,10 +128,22 @@ def recognise(header: str, unit_row: str = "", subject: Subject = "water") -> Ma
     return None
 
 
-def is_known(header: str) -> bool:
-    """Whether it names something that is measured, with or without a unit."""
+def quantities_of(header: str) -> set[str]:
+    """What it could name, with or without a unit."""
     compact = _compact(header)
-    return any(pattern.fullmatch(compact) for patterns in _PATTERNS.values() for pattern in patterns.values())
+    found = ((name, pattern.fullmatch(compact)) for each in _PATTERNS.values() for name, pattern in each.items())
+    return {name.quantity for name, match in found if match and (match["unit"] or name is not _UNIT_ALONE)}
+
+
+def states_unit(header: str, unit_row: str) -> bool:
+    match = recognise(header, unit_row) or recognise(header, unit_row, "weather")
+    return bool(match and match.unit)
+
+
+def quantities_within(text: str) -> set[str]:
+    """What its words suggest, as in `sensor.pond_ph`. Enough for a hint or a doubt, but not to take a column."""
+    words = re.findall(r"[^\W_]{2,}", text[:200])
+    return quantities_of(text) or {each for word in words if word.isalpha() for each in quantities_of(word)}
 
 
 def subject_of(quantity: str) -> Subject:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from reefcast.core.arrays import Array
 from reefcast.core.units import unit_key
+from reefcast_trainer.files import names
 from reefcast_trainer.files.table import Cells, Table
 
 _WORD = r"qartod|qaqc|quality|qualifiers?|qualite|qualitat|kwaliteit|calidad|qual|qcode|qc|qa|qf|flags?"
@@ -18,15 +19,16 @@ _OF_THE_ROW = re.compile(
 )
 _HAS_WORD = re.compile(rf"(?i)(?<![a-z])(?:{_WORD})(?![a-z])|^f_|_cd$|(?<=[a-z])(?-i:Flag|QC|Qual)")
 _BAD_WORDS = (
-    r"bad|fail(ed|ure)?|reject(ed)?|invalid|missing|no data|nodata|unusable|error|erroneous|false|malfunction|"
+    r"bad|fail(ed|ure)?|reject(ed)?|invalid|missing|no data|nodata|unusable|error|erroneous|malfunction|"
     r"equip|eqp|mnt|maint|not (?:valid|ok|good|usable)"
 )
 _SUSPECT_WORDS = r"suspect|questionable|doubtful|poor|unreliable|probably bad|potentially correctable"
 _GOOD_WORDS = (
-    r"|a|p|v|e|r|a e|p e|ok|true|pass(ed)?|(probably )?good( data)?|valid(ated)?|verified|approved|accepted|final|"
+    r"|a|p|v|e|a e|p e|ok|pass(ed)?|(probably )?good( data)?|valid(ated)?|verified|approved|accepted|final|"
     r"historical|provisional|preliminary|working|unchecked|not evaluated|unknown|estimated|no qc performed|none|nan?"
 )
 _QARTOD = {"0": "good", "1": "good", "2": "good", "3": "suspect", "4": "bad", "9": "bad"}
+_UNUSABLE = {("grade", "-2"), ("dataflag", "N"), ("dataflag", "v")}  # Aquarius's and CDEC's
 _MAX_LISTED = 8
 _LEAST_ZEROS = 3
 
@@ -45,14 +47,31 @@ def _bare(header: str) -> str:
 
 
 def is_quality(header: str) -> bool:
+    if unit_key(header) == "waterquality":  # a verdict on the water, and not on the reading
+        return False
     return bool(_OF_THE_ROW.fullmatch(unit_key(header.partition("/")[0])) or _HAS_WORD.search(_bare(header)))
 
 
 def _is_named_for(flag_header: str, header: str) -> bool:
     name = unit_key(_bare(header))
     return bool(
-        name and re.fullmatch(rf"(f|{_WORD}){name}|{name}((?:{_WORD})+{_SUFFIX}|cd)", unit_key(_bare(flag_header)))
+        name and re.fullmatch(rf"(f|(?:{_WORD})+){name}|{name}((?:{_WORD})+{_SUFFIX}|cd)", unit_key(_bare(flag_header)))
     )
+
+
+def _judged_by(column: int, headers: list[str], quality_columns: set[int]) -> list[int]:
+    """The column that it names, however that is spelt; or else the one to its left."""
+    others = {other: header for other, header in enumerate(headers) if other not in quality_columns}
+    if named := [other for other, header in others.items() if _is_named_for(headers[column], header)]:
+        return named[:1]
+    subject = re.sub(r"(?i)(?<![a-z])(agg|code|control)(?![a-z])", "", _HAS_WORD.sub("", _bare(headers[column])))
+    if quantities := names.quantities_of(subject):
+        alike = [other for other, header in others.items() if quantities & names.quantities_of(header)]
+    else:
+        key = unit_key(subject)
+        alike = [other for other, header in others.items() if len(key) > 2 and unit_key(header).startswith(key)]
+    left_is_another = quantities and names.quantities_of(headers[column - 1])
+    return alike if column - 1 not in alike and (alike or left_is_another) else [column - 1]
 
 
 class QualityColumns:
@@ -70,11 +89,11 @@ class QualityColumns:
         for column in found:
             header = headers[column]
             is_general = _OF_THE_ROW.fullmatch(unit_key(header.partition("/")[0]))
-            judged = [other for other, name in enumerate(table.own_headers) if _is_named_for(header, name)]
             if is_general and headers.count(header) == 1:
                 self.of_the_row.append(column)
             else:
-                self._own.setdefault(judged[0] if judged else column - 1, []).append(column)
+                for judged in _judged_by(column, table.own_headers, set(found)):
+                    self._own.setdefault(judged, []).append(column)
 
     def own(self, column: int) -> list[int]:
         """Those that judge it alone. In a table of parameters, a row's are its value's."""
@@ -93,11 +112,15 @@ def _meaning(code: str, key: str, is_qartod: bool) -> str:
     if is_qartod and code in _QARTOD:
         return _QARTOD[code]
     is_no_data = code == "255"  # Hydstra's and WISKI's, which most water agencies run
-    is_unusable = (key, code) in {("grade", "-2"), ("dataflag", "N"), ("dataflag", "v")}  # Aquarius's and CDEC's
+    is_unusable = (key.removesuffix("code"), code) in _UNUSABLE
     words = " ".join(re.findall(r"[a-z]+", code.lower()))
+    if words in ("true", "false") and re.search("valid|trusted", key):  # under "flag", either could be the bad one
+        return "good" if words == "true" else "bad"
+    if re.match(r"not? (err|missing|reject|bad|fail|suspect)", words):
+        return "good"
     if re.search(rf"\b({_SUSPECT_WORDS})\b", words):
         return "suspect"
-    if is_no_data or is_unusable or (re.search(rf"\b({_BAD_WORDS})\b", words) and not words.startswith("no err")):
+    if is_no_data or is_unusable or (re.search(rf"\b({_BAD_WORDS})\b", words)):
         return "bad"
     return "good" if re.fullmatch(_GOOD_WORDS, words) and (words or not code.strip("-{} ")) else "unknown"
 
@@ -118,7 +141,7 @@ def judge(header: str, flags: Cells, values: Array) -> Verdicts:
     is_qartod = bool(re.search("qc|qartod", key) or ("flag" in key and set(used) <= {"", *_QARTOD}))
     meanings = np.array([_meaning(str(code), key, is_qartod) for code in distinct], object)
     is_filler = (meanings == "unknown") & (zeros == counts) & (counts >= _LEAST_ZEROS) & (counts < has_value.sum())
-    meanings[is_filler] = "bad"
+    meanings[is_filler & distinct.str.isdecimal()] = "bad"  # a word or a "<" beside zeros may mark true anoxia
     fates = {"good": "", "suspect": ", suspect and kept", "bad": ", dropped", "unknown": ", not known and kept"}
     listed = sorted(np.flatnonzero(counts).tolist(), key=lambda code: (meanings[code] == "good", -counts[code]))
     account = ", ".join(

@@ -13,7 +13,7 @@ from reefcast.core.arrays import Array
 from reefcast.core.times import DAY_S, HOUR_S, iso
 from reefcast.core.units import unit_key
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
-from reefcast.core.weather import WEATHER
+from reefcast.core.weather import WEATHER, WEATHER_VARIABLES
 from reefcast.errors import UserError
 from reefcast_trainer.files import columns, depths, long_form, names, stamps
 from reefcast_trainer.files.quality_codes import QualityColumns
@@ -24,6 +24,7 @@ from reefcast_trainer.files.values import ChosenColumn, Reader
 
 _YEAR_S = 365 * 24 * HOUR_S
 _MAY_REACH_AHEAD_S = {"water": 0, "weather": 17 * 24 * HOUR_S}  # the longest forecast
+_HINTED = {"water": ("temperature", "do_mgl", "salinity", "ph", "tide"), "weather": WEATHER_VARIABLES}
 _RATES_OF_RAIN = ("mmh", "mmhr", "inh", "inhr")
 _SPELT = {
     "c": "°C",
@@ -83,11 +84,12 @@ def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> Tab
     dropped["rows that do not line up with the header"] += misaligned
     local = stamps.local_times(table, when, cells, options.date_order)
     stations = None if station is None else Cells(cells[station].texts.map(station_key), cells[station].codes)
-    depth = _sample_depth(cells, sample_depths, sonde_depths, local.seconds, stations, options)
-    chosen = Reader(table, cells, quality, dropped).choose([c for c in found if c.column != depth or c.named])
+    depth = _sample_depth(table, cells, sample_depths, sonde_depths, local.seconds, stations, options)
+    found = [each for each in found if each.column != depth or each.named]
+    chosen = Reader(table, cells, quality, dropped).choose(found)
     if not chosen:
-        raise NotWaterData(_no_measurements(table, options.subject))
-    used = {series.source.column for series in chosen} | when.all() | {station}
+        raise NotWaterData(_all_dropped(table, found) if found else _no_measurements(table, options.subject))
+    used = {column for each in chosen for column in (each.source.column, *each.in_other_units)} | when.all() | {station}
     rest = rest_of(table, chosen, cells, quality, used) if options.keeps_all else None
 
     has_values = np.any([~np.isnan(series.values) for series in chosen], axis=0)
@@ -134,13 +136,12 @@ def _refuse_if_only_dates(table: Table, local_s: Array, one_series_s: Array) -> 
 
 
 def _unused(table: Table, used: set[int | None]) -> list[str]:
-    """Without CDMO's flags, and a used parameter's rows in another unit."""
-    used_headers = {table.headers[column] for column in used if column is not None}
-    unused = [
-        header
-        for column, header in enumerate(table.headers)
-        if column not in used and not (column in table.parts and header in used_headers)
-    ]
+    """Without CDMO's flags. A parameter may be used in one unit and not in another."""
+    unused = (
+        f"{header} in {unit}" if unit and column in table.parts else header
+        for column, (header, unit) in enumerate(zip(table.headers, table.units))
+        if column not in used
+    )
     return [header for header in dict.fromkeys(unused) if header and not header.lower().startswith("f_")]
 
 
@@ -157,6 +158,7 @@ def _time_columns(table: Table, options: ReadOptions) -> stamps.TimeColumns:
 
 
 def _sample_depth(
+    table: Table,
     cells: dict[int, Cells],
     sure: list[int],
     possible: list[int],
@@ -170,16 +172,25 @@ def _sample_depth(
     if options.subject != "water" or not possible:
         return None
     when_and_where = local_s if stations is None else local_s + stations.codes * float(1 << 34)
-    is_profile = options.depth or depths.is_a_profile(when_and_where, cells[possible[0]].numbers())
-    return possible[0] if is_profile else None
+    column = possible[0]
+    values = cells[column].numbers()
+    is_profiler = depths.is_a_profiler(when_and_where, values, table.headers[column], table.units[column])
+    return column if options.depth or is_profiler or depths.is_a_profile(when_and_where, values) else None
+
+
+def _all_dropped(table: Table, found: list[columns.Candidate]) -> str:
+    headers = ", ".join(dict.fromkeys(table.headers[each.column] for each in found))
+    return (
+        f"no column holds a usable value: those of {headers} are all missing, impossible or rejected by the file's "
+        f"flags. If the readings are elsewhere, give --column VARIABLE=HEADER. The columns are {table.listing()}"
+    )
 
 
 def _no_measurements(table: Table, subject: names.Subject) -> str:
     example = ""
     if table.is_long:
-        quantity = "temperature" if subject == "water" else "air_temperature"
         parameter_column = next(iter(table.parts.values())).parameter_column or 0
-        option = columns.option_for(table, quantity, columns.likeliest(table, quantity, table.parts))
+        option = columns.hint_for(table, _HINTED[subject], table.parts)
         example = f" A HEADER may be a value of {table.own_headers[parameter_column]!r}, as in {option}."
     return (
         f"no column holds {subject} measurements under a known name; name one with --column VARIABLE=HEADER[:UNIT]."
@@ -192,7 +203,7 @@ def _variables(
 ) -> dict[tuple[str, str], Array]:
     """By variable and datum. `notes` is told where each came from."""
     series = {(s.source.quantity, s.source.datum): s.values for s in chosen}
-    for source, header, values, _, _, accounts in chosen:
+    for source, header, values, _, _, accounts, _ in chosen:
         variable = source.quantity
         unit = _SPELT.get(source.unit, source.unit)
         if table.meanings[source.column] != header:

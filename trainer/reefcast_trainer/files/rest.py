@@ -50,7 +50,7 @@ def rest_of(
 ) -> Rest:
     rest = {}
     taken = set(used)
-    for source, _, values, rejected, is_suspect, _ in chosen:
+    for source, _, values, rejected, is_suspect, *_ in chosen:
         if source.quantity not in FORECAST_VARIABLES:  # a conductivity, which is kept beside its salinity
             taken.discard(source.column)
         elif flag_columns := quality.of(source.column):

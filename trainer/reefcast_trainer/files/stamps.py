@@ -24,11 +24,14 @@ _PARTS = (
 )
 _SPREADSHEET_DAY_ZERO = r"^(1899-12-3[01]|1900-01-0[01])[ T]"
 _OTHER_TIME = re.compile(r"calib|elapsed|download|fract|offset|duration|zone", re.I)
-_SECOND_BEST = re.compile(r"(?i:creat|modif|updat|analy|receiv)|(?<![a-z])(?i:end)|End")  # than when it was measured
+_NEARLY_MEASURED = re.compile(r"(?i:creat|receiv)|(?<![a-z])(?i:end)|End")
+_LONG_AFTER = re.compile(r"modif|updat|analy", re.I)
+_CLOCK_FIRST = re.compile(r"^(\d\d?:\d\d(?::\d\d)?) +(\d+[-/.]\w+[-/.]\d+)$")  # Hydstra's
 _ZONE_COLUMN = re.compile(
     r"tz(cd|code|name)?|(activity)?(start)?(time)*(time)?zone(code|name|cd|id)?|(utc|gmt)offset|zeitzone"
 )
 _KINDS: dict[str, Callable[[str], object]] = {
+    "clock first": _CLOCK_FIRST.fullmatch,
     "clock": lambda text: ":" in text and not np.isnan(dates.clock_s(re.sub(_SPREADSHEET_DAY_ZERO, "", text))[0]),
     "compact": COMPACT_STAMP.fullmatch,
     "half": re.compile(r"[AaPp][Mm]").fullmatch,
@@ -60,7 +63,9 @@ def _kind_of(table: Table, column: int, is_named: bool) -> str | None:
     """A number or a time of day alone could be anything, so those need a name that says time."""
     sample = table.sample_of(column)[:50]
     for kind, fits in _KINDS.items():
-        is_plain = kind in ("stamp", "date", "half") or (kind == "compact" and not "".join(sample).isdigit())
+        is_plain = kind in ("stamp", "clock first", "date", "half") or (
+            kind == "compact" and not "".join(sample).isdigit()
+        )
         if (is_named or is_plain) and sum(map(bool, map(fits, sample))) > len(sample) / 2:
             return kind
     return None
@@ -75,14 +80,26 @@ def _kinds(table: Table, chosen: list[int]) -> dict[str, list[int]]:
         is_named = bool(chosen or TIME_NAME.search(header) or follows_date)  # the last, for any language
         if (chosen or not _OTHER_TIME.search(header)) and (kind := _kind_of(table, column, is_named)):
             kinds.setdefault(kind, []).append(column)
-    is_best = {column: not _SECOND_BEST.search(table.headers[column]) for found in kinds.values() for column in found}
-    if any(is_best[column] for kind, found in kinds.items() if kind not in ("clock", "half") for column in found):
-        kinds = {kind: best for kind, found in kinds.items() if (best := [c for c in found if is_best[c] or chosen])}
+    kinds = kinds if chosen else _of_the_measurement(table, kinds)
     for found in kinds.values():
         found.sort(
             key=lambda i: (not TIME_NAME.search(table.headers[i]), not zones.zone_named_in(label_of(table, [i])))
         )
     return kinds
+
+
+def _of_the_measurement(table: Table, kinds: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Without the times at which a row was stored or edited, if there is a better one."""
+    timed = {column for found in kinds.values() for column in found}
+    clocks = {*kinds.get("clock", []), *kinds.get("half", [])}
+    nearly = {column for column in timed if _NEARLY_MEASURED.search(table.headers[column])}
+    best = {column for column in timed - nearly if not _LONG_AFTER.search(table.headers[column])}
+    varying = {column for column in timed if len(set(table.sample_of(column))) > 1}
+    if not best & varying and nearly & varying:  # such as the day of the deployment, beside `created_at`
+        best = nearly
+    if not best - clocks:
+        return kinds
+    return {kind: kept for kind, found in kinds.items() if (kept := [column for column in found if column in best])}
 
 
 def _chosen(table: Table, text: str) -> list[int]:
@@ -121,7 +138,7 @@ def _find_time(table: Table, chosen: list[int]) -> TimeColumns | None:
         return TimeColumns("parts" if len(chosen) > 4 else "ymd", chosen, zone)
     stamps = kinds.get("stamp", [])
     midnights = [i for i in stamps if all(re.search(r" (0?0:00(:00)?|12:00(:00)? AM)$", t) for t in table.sample_of(i))]
-    dated = {i for kind in ("stamp", "compact", "unix", "date", "serial") for i in kinds.get(kind, [])}
+    dated = {i for kind in kinds.keys() - {"clock", "half"} for i in kinds.get(kind, [])}
     numeric = [
         i
         for i, key in enumerate(keys)
@@ -132,8 +149,8 @@ def _find_time(table: Table, chosen: list[int]) -> TimeColumns | None:
         return TimeColumns("serial" if days == kinds.get("serial") else "date", [days[0], *clock], zone)
     if "unix" in kinds and not (stamps and zones.zone_named_in(label_of(table, stamps[:1]))):
         return TimeColumns("unix", kinds["unix"][:1], None)
-    if stamps or "compact" in kinds:
-        return TimeColumns("stamp" if stamps else "compact", (stamps or kinds["compact"])[:1], zone)
+    if whole := next((kind for kind in ("stamp", "compact", "clock first") if kind in kinds), None):
+        return TimeColumns(whole, kinds[whole][:1], zone)
     for start in range(0 if chosen else len(keys)):
         matches = [bool(re.fullmatch(part, key)) for part, key in zip(_PARTS, keys[start:])]
         if (count := [*matches, False].index(False)) > 4:
@@ -164,6 +181,8 @@ def local_times(table: Table, time: TimeColumns, cells: dict[int, Cells], date_o
         if time.kind == "compact":
             spelt_out = first.texts.str.replace(f"^{COMPACT_STAMP.pattern}$", r"\1-\2-\3 \4:\5:\6\7", regex=True)
             first = first._replace(texts=spelt_out.str.replace(r":(Z|[-+].*|)$", r"\1", regex=True))
+        elif time.kind == "clock first":
+            first = first._replace(texts=first.texts.str.replace(_CLOCK_FIRST.pattern, r"\2 \1", regex=True))
         day, clock = dates.split_stamps(pa.chunked_array(pa.array(first.texts)).combine_chunks())
         numbered, order = dates.days_since_1970(day.dictionary.to_pylist(), date_order, _order_hint(table, time))
         seconds = numbered[day.indices.to_numpy()[first.codes]] * 86400

@@ -186,6 +186,10 @@ def find_tables(name: str, text: str) -> Iterator[Table]:
         _, separator, header, first, rows = max(found, key=lambda place: place[0])
         headers = rows[header]
         headers = headers + [""] * _trailing_empty_cells(rows[first], len(headers))
+        for row in rows[header + 1 : first]:  # Hydstra names its quality columns a row lower
+            for column, cell in enumerate(row[: len(headers)]):
+                if not headers[column] and re.match(r"qual|qc|flag", cell, re.I):
+                    headers[column] = cell
         units = next((row for row in rows[header + 1 : first] if _holds_units(row)), [])
         if separator == " " and 0 < len(units) < len(headers):
             units = _by_position(lines[header][0], lines[rows.index(units)][0])

@@ -24,12 +24,17 @@ def utc_times(
     if not unzoned.any():
         return utc, "as each row states" + (", so --tz is not used" if given else "")
     own_s = local.seconds[unzoned & in_one_series]
-    zone, source = _choose_zone(table, _stated_zone(table, time), given, own_s)
+    stated = _stated_zone(table, time)
+    zone, source = _choose_zone(table, stated, given, own_s)
     if isinstance(zone, timezone) and not (_is_cdmo(table) or _zone_of_format(table)):
         _refuse_if_it_changes(table, zone, own_s, user_insists=given == zone)
     series = table.series_of_rows()
     utc[unzoned] = zones.to_utc(
-        local.seconds[unzoned], zone, _is_cdmo(table), None if series is None else series[unzoned]
+        local.seconds[unzoned],
+        zone,
+        _is_cdmo(table),
+        None if series is None else series[unzoned],
+        stated[0] if stated else None,
     )
     return utc, f"{'UTC' if zone == UTC else zone}, {source}"
 

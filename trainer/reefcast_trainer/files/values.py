@@ -43,6 +43,7 @@ class ChosenColumn(NamedTuple):
     rejected: Array  # the values that the file's own flags reject; NaN elsewhere
     is_suspect: Array  # by those flags
     accounts: dict[str, str]  # by quality column: what it holds
+    in_other_units: tuple[int, ...] = ()  # the columns whose rows were joined to it
 
 
 class Reader:
@@ -83,7 +84,9 @@ class Reader:
                 continue
             if rival.header == series.header and source.column in self._table.parts:  # its rows in another unit
                 values, rejected = np.fmax(rival.values, series.values), np.fmax(rival.rejected, series.rejected)
-                chosen[place] = rival._replace(values=values, rejected=rejected)
+                chosen[place] = rival._replace(
+                    values=values, rejected=rejected, in_other_units=(*rival.in_other_units, source.column)
+                )
                 return
             if rival.source.datum == source.datum or np.mean(~np.isnan(rival.values + series.values)) > 0.01:
                 raise UserError(

@@ -11,6 +11,7 @@ import pandas as pd
 from reefcast.core.arrays import Array
 from reefcast.core.times import HOUR_S
 from reefcast.errors import UserError
+from reefcast_trainer.files.clock_changes import evidence_for
 
 _ABBREVIATIONS = {
     "Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8,
@@ -71,8 +72,17 @@ def _is_second_pass(hour: "pd.Series[float]") -> "pd.Series[bool]":
     return hour.duplicated() if hour.is_monotonic_increasing else (hour.diff() <= 0).cummax()
 
 
-def to_utc(local_s: Array, zone: tzinfo, always_standard: bool = False, series: Array | None = None) -> Array:
-    """Seconds since 1970 (row,), from the local clock to UTC. `series` numbers the rows, if they hold several."""
+def to_utc(
+    local_s: Array,
+    zone: tzinfo,
+    always_standard: bool = False,
+    series: Array | None = None,
+    stated: tzinfo | None = None,
+) -> Array:
+    """Seconds since 1970 (row,), from the local clock to UTC. `series` numbers the rows, if they hold several.
+
+    `stated` is the offset that the header gives, which is the remedy if the clock does not follow `zone`.
+    """
     if fixed := isinstance(zone, timezone) and zone.utcoffset(None):
         return local_s - fixed.total_seconds()
     if isinstance(zone, timezone):
@@ -96,10 +106,11 @@ def to_utc(local_s: Array, zone: tzinfo, always_standard: bool = False, series: 
     when = datetime.fromtimestamp(np.nanmax(ordered), zone)
     standard = (when.utcoffset() or timedelta()) - (when.dst() or timedelta())
     runs_on = twice.size and not second.any() and np.nanmax(ordered) > ordered[twice[-1]] + HOUR_S
+    runs_on = runs_on and not evidence_for(zone, np.unique(ordered))
     if skipped.any() or runs_on or (always_standard and (offsets != standard.total_seconds()).any()):
         raise UserError(
-            f"{zone} has daylight saving, but this file is in standard time all year: its clock does not "
-            f"change with the season. Use {as_option(timezone(standard))}"
+            f"{zone} has daylight saving, but this file is in {stated or 'standard time'} all year: its clock does not "
+            f"change with the season. Use {as_option(stated or timezone(standard))}"
         )
     utc = early.copy()
     utc[twice[second]] = late[twice[second]]

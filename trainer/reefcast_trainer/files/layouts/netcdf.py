@@ -1,6 +1,7 @@
 """NetCDF by the CF conventions: a row for each time, and for each depth and station if there are several."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 
 from reefcast.core.arrays import Array
 from reefcast.errors import UserError
+from reefcast_trainer.files import names, zones
 
 _VERTICAL = ("depth", "altitude", "height")
 
@@ -35,14 +37,27 @@ def _values(variable: Any) -> Array:
     return np.ma.filled(np.ma.asarray(values, kind), np.nan).squeeze()
 
 
+def _without_zone(units: str) -> tuple[str, float]:
+    """And the zone's offset. The library would take a zone that it does not know for UTC."""
+    origin = re.match(r".*?(?i:since)\s+\d+-\d+-\d+([ T]+\d+(:[\d:.]+)?)?", units)
+    zone = units[origin.end() :].strip() if origin else ""
+    offset_s = zones.offset_s(re.sub(r"^(?=\d)", "+", zone)) if zone else 0
+    if np.isnan(offset_s):
+        raise UserError(
+            f"its times are in {units!r}, and that zone is not known; write it as an offset, such as -05:00"
+        )
+    return origin[0] if origin else units, offset_s
+
+
 def _times(variable: Any) -> Array:
     numbers: Array = _values(variable).astype(float)
     calendar = _attribute(variable, "calendar") or "standard"
-    zero, one = np.asarray(netCDF4.num2date([0, 1], variable.units, calendar))
+    units, offset_s = _without_zone(_attribute(variable, "units"))
+    zero, one = np.asarray(netCDF4.num2date([0, 1], units, calendar))
     day_1970 = type(zero)(1970, 1, 1, calendar=zero.calendar)
     if zero.calendar not in ("standard", "gregorian", "proleptic_gregorian"):
         raise UserError(f"its calendar is {calendar}, which is a model's and not the real one")
-    seconds = (zero - day_1970).total_seconds() + numbers * (one - zero).total_seconds()
+    seconds = (zero - day_1970).total_seconds() + numbers * (one - zero).total_seconds() - offset_s
     return np.asarray(pd.to_datetime(np.round(seconds.ravel()), unit="s", errors="coerce")).reshape(seconds.shape)
 
 
@@ -57,8 +72,8 @@ def _flags(variable: Any) -> Array:
 
 
 def _flag_variable(dataset: Any, variable: Any) -> Any:
-    names = [*_attribute(variable, "ancillary_variables").split(), f"{variable.name}_qc", f"{variable.name}_QC"]
-    found = [dataset[name] for name in names if name in dataset.variables]
+    linked = [*_attribute(variable, "ancillary_variables").split(), f"{variable.name}_qc", f"{variable.name}_QC"]
+    found = [dataset[name] for name in linked if name in dataset.variables]
     flags = [each for each in found if hasattr(each, "flag_values") or "qc" in each.name.lower()]
     return min(flags, key=lambda each: "agg" not in each.name + _attribute(each, "standard_name"), default=None)
 
@@ -68,7 +83,8 @@ def _header(variable: Any, time_axes: tuple[str, ...]) -> str:
     if _attribute(variable, "cf_role") == "timeseries_id":
         return "station"
     is_vertical = standard_name in _VERTICAL or _attribute(variable, "axis") == "Z" or variable.name.lower() == "depth"
-    if is_vertical and _axes(variable) != time_axes:
+    is_a_sondes = "depth" in (standard_name, variable.name.lower()) and _axes(variable) == time_axes
+    if is_vertical and not is_a_sondes:
         return "Sample depth"
     return standard_name or str(variable.name)
 
@@ -84,9 +100,9 @@ def _table(dataset: Any, check_cells: Callable[[int], None]) -> pd.DataFrame:
         _attribute(each, "bounds") for each in variables
     }
     others = [each for each in variables if each.name not in passed_over and not hasattr(each, "flag_values")]
-    timed = Counter(
-        _axes(each) for each in others if set(_axes(clock)) <= set(_axes(each)) and _attribute(each, "units")
-    )
+    measured = [each for each in others if set(_axes(clock)) <= set(_axes(each)) and _attribute(each, "units")]
+    of_water = [each for each in measured if names.recognise(_header(each, _axes(clock)), _attribute(each, "units"))]
+    timed = Counter(map(_axes, of_water or measured))
     axes = max(timed, key=lambda each: (timed[each], len(each)), default=_axes(clock))
     shape = [len(dataset.dimensions[name]) for name in axes]
     others = [each for each in others if set(_axes(each)) <= set(axes)]
@@ -104,7 +120,11 @@ def _table(dataset: Any, check_cells: Callable[[int], None]) -> pd.DataFrame:
     for place, (variable, header) in enumerate(zip(others, headers), 1):
         header += f" #{place}" if headers.count(header) > 1 else ""
         unit = _attribute(variable, "units")
-        columns[f"{header} ({unit})" if unit not in ("", "1") else header] = spread(variable, _values(variable))
+        values = spread(variable, _values(variable))
+        if header.startswith("fractional_saturation") and unit in ("", "1"):
+            is_fraction = np.count_nonzero(values < 3) > np.count_nonzero(values >= 3)  # some write per cent there
+            values, unit = values * (100 if is_fraction else 1), "%"
+        columns[f"{header} ({unit})" if unit not in ("", "1") else header] = values
         if variable.name in flags and set(_axes(flags[variable.name])) <= set(axes):
             columns[f"{header}_qc"] = spread(flags[variable.name], _flags(flags[variable.name]))
     return pd.DataFrame(columns)
