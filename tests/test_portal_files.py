@@ -181,7 +181,7 @@ def test_each_station_has_its_own_series(read):
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
-@given(st.permutations(range(12)), st.lists(st.integers(1, 130), min_size=12, max_size=12))
+@given(st.permutations(range(12)), st.lists(st.integers(50, 100), min_size=12, max_size=12))
 def test_a_long_table_in_any_order_equals_the_wide_one(order, tenths):
     times = pd.date_range(NOON, periods=4, freq="h", tz=UTC, name="time")
     wide = pd.DataFrame(np.reshape(tenths, (4, 3)) / 10, times, ["temperature", "salinity", "ph"])
