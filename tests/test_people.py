@@ -154,6 +154,8 @@ def test_a_dead_service_gets_no_stale_word_after_a_relapse_and_its_queue_passes_
     farm.water = lambda minute: {"do_mgl": 1.0} if minute < 30 or minute >= 180 else {}
     farm.run(0.25)
     acknowledge(farm)
+    # Hours pass in moments here, so the relapse must wait, or it would overtake the ending at the working service too.
+    farm.at(175, lambda: eventually(lambda: len(ntfy.titles("well")) == 3))
     farm.run(3)
     eventually(lambda: len(ntfy.titles("well")) == 4)
     restart_with(ntfy.url("well"), ntfy.url("mended"))
