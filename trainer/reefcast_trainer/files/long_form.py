@@ -164,9 +164,10 @@ def _with_parts(table: Table, splits: dict[int, _Keys]) -> Table:
     for value, by in splits.items():
         groups[value], found = _split(table, value, by)
         labels = found.parameter + " " + found.series
+        are_several = labels.nunique() > 1
         for group, (parameter, unit, label) in enumerate(zip(found.parameter, found.unit, labels)):
-            parts[len(headers)] = Part(value, group, by.parameter, is_one_of_several=labels.nunique() > 1)
-            headers.append(label.strip() if labels.nunique() > 1 else table.headers[value])
+            parts[len(headers)] = Part(value, group, by.parameter)
+            headers.append(label.strip() if are_several else table.headers[value])
             meanings.append(parameter or table.meanings[value])
             units.append(unit or table.units[value])
         for column in (value, by.parameter, by.unit, by.series):

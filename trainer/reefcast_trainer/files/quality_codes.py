@@ -46,10 +46,14 @@ def _bare(header: str) -> str:
     return header.partition(" (")[0]
 
 
+def _is_general(header: str) -> bool:
+    return bool(_OF_THE_ROW.fullmatch(unit_key(header.partition("/")[0])))
+
+
 def is_quality(header: str) -> bool:
     if unit_key(header) == "waterquality":  # a verdict on the water, and not on the reading
         return False
-    return bool(_OF_THE_ROW.fullmatch(unit_key(header.partition("/")[0])) or _HAS_WORD.search(_bare(header)))
+    return _is_general(header) or bool(_HAS_WORD.search(_bare(header)))
 
 
 def _is_named_for(flag_header: str, header: str) -> bool:
@@ -88,8 +92,7 @@ class QualityColumns:
         self.of_the_row: list[int] = []
         for column in found:
             header = headers[column]
-            is_general = _OF_THE_ROW.fullmatch(unit_key(header.partition("/")[0]))
-            if is_general and headers.count(header) == 1:
+            if _is_general(header) and headers.count(header) == 1:
                 self.of_the_row.append(column)
             else:
                 for judged in _judged_by(column, table.own_headers, set(found)):

@@ -69,6 +69,12 @@ def station_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).lower().rstrip(".")
 
 
+def is_among(stations: Cells, wanted: tuple[str, ...]) -> Array:
+    """(row,): whether its station is one of those."""
+    found: Array = stations.texts.isin(map(station_key, wanted)).to_numpy()[stations.codes]
+    return found
+
+
 def read_table(table: Table, options: ReadOptions, dropped: Counter[str]) -> TableReadings:
     when = _time_columns(table, options)
     table = long_form.widened(table, [text for name, text in options.named.items() if name != columns.TIME], when.all())
@@ -122,7 +128,7 @@ def _rows_of_stations(stations: Cells | None, options: ReadOptions, has_values: 
         return has_values, True
     is_wanted = has_values
     if options.stations and options.subject == "water":
-        is_wanted = has_values & stations.texts.isin(map(station_key, options.stations)).to_numpy()[stations.codes]
+        is_wanted = has_values & is_among(stations, options.stations)
     return is_wanted, len(np.unique(stations.codes[is_wanted])) <= 1
 
 

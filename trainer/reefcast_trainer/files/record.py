@@ -19,7 +19,7 @@ from reefcast.quality.cleaning import clean
 from reefcast.quality.hourly import hours_near, resample
 from reefcast.quality.layout import Layout
 from reefcast_trainer.files import rest
-from reefcast_trainer.files.readings import NotWaterData, ReadOptions, TableReadings, read_table, station_key
+from reefcast_trainer.files.readings import NotWaterData, ReadOptions, TableReadings, is_among, read_table
 from reefcast_trainer.files.sources import TABLE_NAME, Source, read_texts
 from reefcast_trainer.files.table import find_tables
 
@@ -189,8 +189,7 @@ def _one_reading_per_time(times_s: Array, values: dict[str, Array]) -> ReadingSe
 def _of_stations(part: TableReadings, stations: tuple[str, ...]) -> TableReadings:
     if not stations or part.stations is None:
         return part
-    wanted = part.stations.texts.isin(map(station_key, stations)).to_numpy()
-    return replace(part, times_s=np.where(wanted[part.stations.codes], part.times_s, np.nan))
+    return replace(part, times_s=np.where(is_among(part.stations, stations), part.times_s, np.nan))
 
 
 def _main_datum(parts: list[TableReadings], dropped: Counter[str]) -> str:

@@ -65,7 +65,6 @@ class Part(NamedTuple):
     value_column: int
     group: int
     parameter_column: int | None
-    is_one_of_several: bool
 
 
 @dataclass(frozen=True)
