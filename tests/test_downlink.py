@@ -46,6 +46,7 @@ def retained_for_the_buoy(harbour):
 @pytest.mark.slow
 def test_a_model_goes_from_export_through_train_and_send_to_the_next_forecast(harbour, retrained_bundle):
     harbour.start()
+    eventually(harbour.reading_times_s)  # a forecast needs twelve hours, so the clock must not move before the first
     for _ in range(11):
         harbour.pass_hour()
     eventually(lambda: harbour.heard.of("forecast"))
