@@ -1,11 +1,9 @@
 import os
-import tomllib
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import fcntl
-import subprocess
 
 import msgspec
 import numpy as np
@@ -14,7 +12,8 @@ from farm import Farm
 from harbour import Harbour, guarded_broker, write_shore
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
-from support import ROOT, START, Mosquitto, Phone, Rig, Subscriber, eventually, kept, reefcast, tool, unavailable
+from released import environment_of_release, unpack_release
+from support import START, Mosquitto, Phone, Rig, Subscriber, eventually, kept, reefcast, tool
 
 from reefcast.core.series import HourlySeries
 from reefcast.outlets.files import write_hourly
@@ -127,21 +126,4 @@ def farm(tmp_path, broker, phone):
 @pytest.fixture(scope="session")
 def released(made_once):
     """The environment in which Python imports release 0.1."""
-
-    def unpack(folder):
-        archive = subprocess.run(["git", "archive", "4c6653c"], cwd=ROOT, capture_output=True)
-        if archive.returncode:
-            unavailable("the history of the repository is not here")
-        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-        (folder / "edge/reefcast_models").symlink_to("../models")
-        (folder / "edge/reefcast_examples").symlink_to("../deploy/examples")
-        project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-        commands = "".join(f"{name} = {work}\n" for name, work in project["entry-points"]["reefcast.commands"].items())
-        metadata = folder / "edge/reefcast-0.1.0.dist-info"  # so that it finds its own commands, and not today's
-        metadata.mkdir()
-        (metadata / "METADATA").write_text("Name: reefcast\nVersion: 0.1.0\n")
-        (metadata / "entry_points.txt").write_text(f"[reefcast.commands]\n{commands}")
-
-    folder = made_once("released", unpack)
-    path = os.pathsep.join(str(folder / part) for part in ("edge", "shore", "trainer"))
-    return os.environ | {"PYTHONPATH": path, "PYTHONSAFEPATH": "1"}  # the working folder has today's metadata
+    return environment_of_release(made_once("released", unpack_release))
