@@ -125,6 +125,24 @@ def test_an_alarm_repeats_further_and_further_apart_and_then_goes_to_the_second_
     assert ntfy.titles("partner") == [UNANSWERED, "north: Ended: Oxygen below 2 mg/L"]
 
 
+def test_someone_added_during_an_alarm_is_told_of_it_once_and_then_chased(farm, ntfy):
+    farm.configure(top="sample_minutes = 1")
+    farm.water = hypoxic_from(0)
+    farm.run(1 / 60)
+    people = [
+        Recipient(name="new", urls=[ntfy.url("new")], repeat_after_minutes=5),
+        Recipient(name="elsewhere", urls=[ntfy.url("elsewhere")], buoys=["south"]),
+    ]
+    farm.restart_watch(recipient=people)
+    standing = "north: Standing: Oxygen below 2 mg/L, at 1 mg/L"
+    assert eventually(lambda: ntfy.titles("new")) == [standing]
+    farm.restart_watch(recipient=people)
+    wait(farm, 5)
+    eventually(lambda: STILL in ntfy.titles("new"))
+    assert ntfy.titles("new") == [standing, STILL] and ntfy.titles("elsewhere") == []
+    assert len(farm.phone.notices) == 1
+
+
 def test_acknowledging_stops_the_repeats_but_not_those_of_a_relapse(farm, ntfy, on_call):
     farm.water = lambda minute: {"do_mgl": 1.0} if minute < 30 or minute >= 180 else {}
     farm.run(1 / 60)

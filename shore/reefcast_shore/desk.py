@@ -23,7 +23,7 @@ from reefcast_shore.notices.notice import News
 from reefcast_shore.notices.post import Post
 from reefcast_shore.notices.silence import SilenceWatch
 from reefcast_shore.notices.told import Told
-from reefcast_shore.settings import WatchConfig
+from reefcast_shore.settings import Person, WatchConfig
 
 log = logging.getLogger(__name__)
 _FRESH_S = 15 * 60
@@ -71,6 +71,8 @@ class Desk:
         self._news_due: dict[str, _Lull] = {}
         self._catch_up_due: dict[str, _Lull] = {}
         self._unsaved: set[str] = set()
+        self._newcomers: list[Person] = []
+        self._told_before: dict[str, set[str]] = {}  # by buoy: the raisings that stood at the start
         self._heard_live: set[str] = set()  # so their times are by this clock
         self._wall_offset_s = _wall_offset_s()
         self._saved_changes = -1  # so that the outboxes of this configuration are saved
@@ -82,11 +84,12 @@ class Desk:
 
     def _restore(self) -> None:
         with self._archive.writing() as database:
-            self.post.restore(state.waiting(database))
+            self._newcomers = self.post.restore(state.waiting(database))
             for name, saved in state.buoys(database).items():
                 if name not in self.fleet.retired:
                     self.fleet.buoys[name], self.told[name] = saved.loaded(name, self.now_s())
                     self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
+                    self._told_before[name] = set(self.told[name].standing)
             self.client_id = state.client_id(database)
             self.alerts_kept_since_s = state.alerts_kept_since_s(database)
             if state.note_boot(database, Clock().boot):  # a power cut takes the broker or the router down too
@@ -196,6 +199,7 @@ class Desk:
             for name in self._take_due(self._catch_up_due):
                 self._catch_up(name)
             if caught_up:  # the queue may hold an alarm's end
+                self._tell_newcomers(now_s)
                 self._chase(now_s)
             has_notices = self.post.changes != self._saved_changes and not self.disk_error
             if has_notices or time.monotonic() >= self._next_save_s:
@@ -213,6 +217,15 @@ class Desk:
         buoy, told = self.fleet.buoys[name], self.told[name]
         for news in announcer.catch_up(buoy, told, partial(self._observations, name), self.now_s()):
             self.post.tell(news)
+
+    def _tell_newcomers(self, now_s: float) -> None:
+        while self._told_before:
+            name, keys = self._told_before.popitem()
+            told = self.told[name]
+            if not keys.isdisjoint(told.standing):
+                self._unsaved.add(name)
+                for person in self._newcomers:
+                    self._chaser.tell_newcomer(person, self.fleet.buoys[name], told, now_s)
 
     def _chase(self, now_s: float) -> None:
         for name, told in self.told.items():

@@ -85,6 +85,7 @@ CREATE TABLE waiting (
 INSERT INTO waiting SELECT 'webhook', sequence, title, text, priority, subjects FROM notices;
 DROP TABLE notices;
 CREATE TABLE outboxes (key TEXT PRIMARY KEY);
+INSERT INTO outboxes VALUES ('webhook');
 ALTER TABLE identity ADD COLUMN secret TEXT;
 ALTER TABLE identity ADD COLUMN alerts_since_s REAL;
 UPDATE identity SET alerts_since_s = (SELECT max(utc_s) FROM observations WHERE utc_s <= 0 + strftime('%s'))
@@ -98,17 +99,17 @@ def _to_format_4(database: sqlite3.Connection) -> None:
     database.execute("UPDATE identity SET secret = ?", [secrets.token_hex()])
 
 
-_STEPS = (_to_format_1, _to_format_2, _to_format_3, _to_format_4)
+STEPS = (_to_format_1, _to_format_2, _to_format_3, _to_format_4)
 
 
 def open_archive(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, check_same_thread=False)
     try:
-        refuse_if_newer(database, _STEPS, path)
+        refuse_if_newer(database, STEPS, path)
         if format_of(database) == 0:
             database.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that thinning gives the room back
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-        migrate(database, _STEPS)
+        migrate(database, STEPS)
     except BaseException:
         database.close()
         raise

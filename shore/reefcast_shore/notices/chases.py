@@ -12,7 +12,7 @@ from reefcast_shore.notices.notice import News
 from reefcast_shore.notices.post import Post
 from reefcast_shore.notices.told import Acknowledgement, Chase, Told
 from reefcast_shore.notices.words import Context
-from reefcast_shore.settings import Recipient
+from reefcast_shore.settings import Person, Recipient
 
 # In a recipient's `repeat_after_minutes`: before each repeat, and lastly before the second person is told.
 _WAITS = (1, 2, 4, 4)
@@ -28,6 +28,11 @@ def _repeat_subject(buoy: str, chase: Chase) -> str:
     return f"{buoy}/repeat/{chase.person.encode().hex()}/{chase.began_s}"
 
 
+def _begin_chase(person: Recipient, news: News, told: Told, now_s: float) -> None:
+    if news.raises and person.repeat_after_minutes and "alarm" in person.severities and news.is_for(person):
+        told.chases.append(Chase(person.name, list(news.raises), now_s, now_s + _wait_s(person, 0)))
+
+
 class Chaser:
     def __init__(self, post: Post, can_acknowledge: bool) -> None:
         self._post = post
@@ -40,8 +45,20 @@ class Chaser:
         self._forget(str(news.buoy), told, (set(news.closes) - standing) | set(news.raises))
         self._post.tell(news, also=involved)
         for person in self._post.recipients.values():
-            if news.raises and person.repeat_after_minutes and "alarm" in person.severities and news.is_for(person):
-                told.chases.append(Chase(person.name, list(news.raises), now_s, now_s + _wait_s(person, 0)))
+            _begin_chase(person, news, told, now_s)
+
+    def tell_newcomer(self, person: Person, buoy: Buoy, told: Told, now_s: float) -> None:
+        """Of the alerts that others were told of before this person was in the configuration."""
+        context = Context.of(buoy, now_s)
+        alerts = [with_reading(buoy, alert, context) for alert in told.standing.values()]
+        alarms = [alert.name for alert in _unanswered(buoy, told)]
+        in_words = partial(words.raised, context, alerts, prefix="Standing: ")
+        news = News({alert.severity for alert in alerts}, in_words, buoy.name, raises=alarms)
+        if news.is_for(person):
+            self._post.send(person, in_words(person.style), buoy.name)
+        if isinstance(person, Recipient):
+            told.chases = [chase for chase in told.chases if chase.person != person.name]
+            _begin_chase(person, news, told, now_s)
 
     def _forget(self, buoy: str, told: Told, names: Collection[str]) -> None:
         for chase in told.chases:
