@@ -6,7 +6,6 @@ It has a connection of its own, so that no alarm ever queues behind a piece.
 import hashlib
 import os
 import shutil
-import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +17,6 @@ from reefcast.uplink.link import Link, client_id_of
 
 _PIECE_PATIENCE_S = 5.0  # for the broker to start sending it
 _LINK_PATIENCE_S = 600
-_POLL_S = 0.5
 _COPIES = 3  # the content, its installed copy, and its unpacked library
 _SPARE_BYTES = 20 << 20  # left for readings
 
@@ -64,12 +62,8 @@ def _retained(link: Link, topic: str) -> bytes | None:
     unsubscribed: list[object] = []
     link.client.on_unsubscribe = lambda *answer: unsubscribed.append(answer)
     link.listen(topic, lambda payload, _retained: arrived.append(payload))
-    deadline_s = time.monotonic() + _PIECE_PATIENCE_S
-    while not arrived and time.monotonic() < deadline_s:
-        link.wait(_POLL_S)
+    link.wait_for(lambda: arrived, _PIECE_PATIENCE_S)
     link.client.unsubscribe(topic)
-    while not unsubscribed:  # its answer comes behind the piece, if there is one
-        link.wait(_POLL_S)
-        if time.monotonic() > deadline_s + _LINK_PATIENCE_S:
-            raise BrokerError("the broker does not answer; check it and the network")
+    if not link.wait_for(lambda: unsubscribed, _LINK_PATIENCE_S):  # its answer comes behind the piece, if there is one
+        raise BrokerError("the broker does not answer; check it and the network")
     return arrived[0] if arrived else None

@@ -6,7 +6,6 @@ alerts, and only now and then for the large messages that the next hour replaces
 limit is as silent, so a message vouches for none that is larger.
 """
 
-import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from reefcast.uplink.link import Link
 
 _PATIENCE_S = 3.0  # after the acknowledgement, which travels with the echo
 _BRIEF_PATIENCE_S = 0.1  # where the last echo never came
-_POLL_S = 0.05
 _REPLACEABLE = ("/forecast", "/health", "/downlink")
 _MESSAGES_PER_PROOF = 100  # four days of forecasts, so that hearing one back costs 2 % more data
 _RETRY_MARGIN = 1.1  # a proof brings another try for messages a little larger, which might never be matched otherwise
@@ -81,9 +79,8 @@ class Echo:
         call = Outgoing("", self._echo_topic, b'"%b"%b' % (new_id()[:8].encode(), padding), newest=False)
         late = any(name == self._echo_topic for name, _ in self._heard)
         list(self._link.publish([call]))
-        deadline_s = time.monotonic() + (_PATIENCE_S if self._works or late else _BRIEF_PATIENCE_S)
-        while (call.topic, call.payload) not in self._heard and time.monotonic() < deadline_s:
-            self._link.wait(_POLL_S)
+        patience_s = _PATIENCE_S if self._works or late else _BRIEF_PATIENCE_S
+        self._link.wait_for(lambda: (call.topic, call.payload) in self._heard, patience_s)
         self._works = (call.topic, call.payload) in self._heard
         return self._works
 

@@ -107,6 +107,13 @@ class Link:
             if time.monotonic() - progress_s > 2 * self._settings.keepalive_s:
                 raise BrokerError("the broker does not acknowledge messages; check it and the network")
 
+    def wait_for(self, condition: Callable[[], object], timeout_s: float) -> bool:
+        """Whether what the listeners heard made it true in time."""
+        deadline_s = time.monotonic() + timeout_s
+        while not condition() and (left_s := deadline_s - time.monotonic()) > 0:
+            self.wait(left_s)
+        return bool(condition())
+
     def wait(self, timeout_s: float = float("inf")) -> None:
         """For the broker, a wake or the next keepalive; and lets paho deal with one packet."""
         connection = self.client.socket()

@@ -98,10 +98,7 @@ class Line:
         self._link.wait(_POLL_S)
 
     def wait_for(self, condition: Callable[[], object], timeout_s: float) -> bool:
-        deadline_s = time.monotonic() + timeout_s
-        while not condition() and time.monotonic() < deadline_s:
-            self.wait()
-        return bool(condition())
+        return self._link.wait_for(condition, timeout_s)
 
     def _retain(self, messages: Sequence[tuple[str, bytes]]) -> None:
         for answer in self._link.publish([Outgoing("", name, payload) for name, payload in messages]):

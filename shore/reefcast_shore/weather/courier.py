@@ -3,7 +3,6 @@
 import logging
 import math
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import NamedTuple
@@ -97,10 +96,8 @@ class Courier(threading.Thread):
         heard: list[bytes] = []
         with closing(Link(self._mqtt, f"reefcast-weather-{new_id()[:8]}")) as link:
             link.listen(outgoing.topic, lambda payload, _retained: heard.append(payload))
-            refusal = next(link.publish([outgoing])).refusal
-            deadline_s = time.monotonic() + _ECHO_PATIENCE_S
-            while not refusal and outgoing.payload not in heard and time.monotonic() < deadline_s:
-                link.wait(_POLL_S)
+            if not next(link.publish([outgoing])).refusal:
+                link.wait_for(lambda: outgoing.payload in heard, _ECHO_PATIENCE_S)
             link.client.disconnect()
         if outgoing.payload not in heard:
             raise UserError(f"the broker did not take {outgoing.topic}; {_ACCESS_ADVICE}")
