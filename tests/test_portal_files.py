@@ -96,6 +96,7 @@ LAYOUTS = {
 def test_each_layout(read, layout):
     text, expected = LAYOUTS[layout]
     assert at_noon(read(text)) == pytest.approx(expected)
+    assert at_noon(read(text.replace("\n", "\r"))) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("layout", ["unit column", "usgs", "water quality portal", "bay program", "vemco"])
@@ -113,9 +114,10 @@ def test_saved_again_by_a_european_spreadsheet(read, layout):
     ["##\tSeries\t0\tTemp(°C)\tclRed\n##\tSeries\t1\tSalinity(psu)\tclGreen\n",
      "#10\tChannel 1:\tTemperature(°C)\tTemp(°C)\n#11\tChannel 2:\tSalinity(psu)\tSal(psu)\n"],
 )  # fmt: skip
-def test_star_oddi(read, header):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_star_oddi(read, header, line_end):
     text = f"#7\tDate def.:\tdd.mm.yyyy\t.\n{header}1\t06.07.2021 12:00:00\t20,5\t31,25\n"
-    table = read(text.encode("cp1252"), tz="UTC")
+    table = read(text.replace("\n", line_end).encode("cp1252"), tz="UTC")
     assert table.loc["2021-07-06 12:00"].to_dict() == {"temperature": 20.5, "salinity": 31.25}
 
 

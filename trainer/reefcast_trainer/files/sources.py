@@ -108,6 +108,8 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _with_plain_header(text: str) -> str:
+    if "\n" not in text:  # as old Macs, and some loggers' terminals, end a line
+        text = text.replace("\r", "\n")
     if seabird.is_seabird(text):
         return seabird.as_csv(text)
     if star_oddi.is_star_oddi(text):

@@ -171,7 +171,6 @@ class Table:
 def find_tables(name: str, text: str) -> Iterator[Table]:
     """Usually one. Exports that were joined end to end start a new table wherever the header changes."""
     text = text.lstrip("\ufeff")
-    text = text if "\n" in text else text.replace("\r", "\n")
     for _ in range(_MAX_SECTIONS):
         lines = list(
             islice(
