@@ -82,8 +82,9 @@ def test_forecasts_make_physical_sense(general):
     past = WINDOWS.past()
     past[..., [DO_PERCENT, DO_MGL]] *= np.linspace(1, 0.001, 48)[:, None] ** 2
     prediction = general.predict(past, WINDOWS.issued(), POSITION)
-    for values in (prediction.value, *prediction.band(), prediction.one(0).futures(general.error_scenarios)):
-        assert values[..., [SALINITY, DO_PERCENT, DO_MGL]].min() >= 0
+    for slot in (SALINITY, DO_PERCENT, DO_MGL):
+        assert prediction.value[..., slot].min() >= 0 and prediction.band().lower[..., slot].min() >= 0
+        assert prediction.one(0).futures(general.error_scenarios, slot).min() >= 0
     temperature = prediction.value[..., TEMPERATURE]
     salinity = prediction.value[..., SALINITY]
     solubility = gsw.O2sol_SP_pt(salinity, temperature) * gsw.rho(salinity, temperature, 0) * 31.9988e-6

@@ -1,7 +1,5 @@
 """Each of the paper's optimizations, shown against the same forest with it switched off."""
 
-import io
-
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -125,8 +123,9 @@ def test_rows_on_thresholds_and_nan_take_the_fitted_branch(tmp_path, monkeypatch
 
     library = built()
     assert verify.verify_forest(forest, library, table, rows) < 1e-6
-    lost = np.where(RNG.random(rows.shape) < 0.3, np.float32("nan"), rows)
-    np.testing.assert_allclose(load_forest(io.BytesIO(library), table, 6)(lost), forest.leaf_means(lost), atol=1e-6)
+    odd = np.array([np.nan, -np.nan, 0.0, -0.0, 1e-45, -1e-45, np.inf, -np.inf], np.float32)
+    lost = np.where(RNG.random(rows.shape) < 0.3, RNG.choice(odd, rows.shape), rows)
+    np.testing.assert_allclose(load_forest(library, table, 6)(lost), forest.leaf_means(lost), atol=1e-6)
 
     elf = built(BUOY_PLATFORM)  # field report 20: aarch64, with every loaded segment aligned for 64 KiB pages
     segments = np.frombuffer(elf, np.uint64, 7 * elf[56], 64).reshape(-1, 7)

@@ -114,3 +114,22 @@ def test_a_runtime_that_dies_on_import_costs_no_reading(rig, heard, tmp_path, mo
     assert heard.of("forecast")[-1]["variables"]["ph"]["value"][0] in rig.values[11:13, 6]
     eventually(lambda: heard.of("health")[-1]["model_warnings"] == [f"the general model failed: its runtime {fate}"])
     assert any(report["active"] for report in heard.of("alert"))
+
+
+def test_a_wake_forecasts_in_a_copy_of_itself_and_outlives_its_crash(harbour, monkeypatch):
+    def wake():
+        harbour.set_clock(harbour.now_s + 3600)
+        harbour.wake_once()
+
+    for _ in range(12):
+        wake()
+    assert models_heard(harbour.heard, 1) == ["general"]
+    (harbour.folder / "onnxruntime.py").write_text(
+        "import os, resource, signal, sys\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "assert 'reefcast.commands.run' in sys.modules  # as only a copy has\nos.kill(os.getpid(), signal.SIGILL)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(harbour.folder))
+    wake()
+    assert models_heard(harbour.heard, 2) == ["general", "naive"]
+    crashed = "the general model failed: its runtime crashed (status -4)"
+    eventually(lambda: harbour.health()["model_warnings"] == [crashed])

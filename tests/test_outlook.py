@@ -75,14 +75,16 @@ def test_the_days_extremes_beat_those_of_the_curve_and_most_lie_in_their_ranges(
     outlooks = [Outlook(prediction.one(index), model.error_scenarios, NO_LEANING) for index in range(len(windows))]
     for side, slot, extreme_of in ((LOW, DO_MGL, np.min), (HIGH, TEMPERATURE, np.max)):
         actual = extreme_of(windows.future()[..., slot], axis=1)
-        likely, worst, best, lead, give_or_take_h = np.transpose([outlook.extreme(side, slot) for outlook in outlooks])
+        likely, worst, best, lead, give_or_take_h = np.transpose(
+            [each.prospect(side, slot).extreme for each in outlooks]
+        )
         assert np.abs(likely - actual).mean() < np.abs(extreme_of(prediction.value[..., slot], axis=1) - actual).mean()
         assert 0.75 < ((actual - worst) * (best - actual) >= 0).mean() < 0.99
         actual_lead = 1 + (windows.future()[..., slot] == actual[:, None]).argmax(axis=1)
         assert (np.abs(actual_lead - lead) <= give_or_take_h).mean() > 0.65 and np.median(give_or_take_h) < 12
     for outlook in outlooks:
         risk = Rule(name="a", message="", when=[Condition(variable="do_mgl", below=4.5)]).risk(STEADY, outlook)
-        assert not risk.probability or risk.expected_at <= hour_moment(100 + outlook.extreme(LOW, DO_MGL).lead)
+        assert not risk.probability or risk.expected_at <= hour_moment(100 + outlook.prospect(LOW, DO_MGL).extreme.lead)
 
 
 def test_a_bad_model_is_leant_away_from_for_its_bad_variable_and_only_while_it_is_bad():
@@ -113,7 +115,7 @@ def test_scores_that_an_older_release_stored_do_not_set_off_the_guard():
     skill.scores[...] = np.array([4000, 3000, 3000, 3000, 4000])[:, None]
     for _ in range(24):
         skill.add(np.ones((24, 4, 7)) * np.array([0.8, 1, 1, 1])[:, None], np.ones((24, 7), bool))
-    assert skill.ratios()["ph"] > 1 and not skill.leaning().shares.any()
+    assert skill.ratios()["ph"] > 1 and skill.leaning() is None
 
 
 def test_every_message_gives_one_low_and_hindcast_gives_the_same_risks(rig, heard, tmp_path):

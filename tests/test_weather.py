@@ -105,7 +105,7 @@ def test_the_daemon_gives_the_forecasts_of_hindcast_with_the_weather_that_watch_
     assert_same(forecasts, expected)
     assert {forecast["weather"] for forecast in forecasts} == {"forecast"}
     assert (expected.value - hindcast(rig, tmp_path, 160)[0].value).abs().max() > 0.1
-    assert not any(each["weather_share"] for each in forecasts[24]["variables"].values())  # nothing is proved yet
+    assert not any(each.get("weather_share") for each in forecasts[24]["variables"].values())  # nothing is proved yet
     assert {(query["latitude"], query["longitude"]) for query in service.queries} == {("37.22", "-76.39")}
     assert len(service.queries) <= 160 / 6 + 1
     schema = json.loads((ROOT / "docs/schemas/weather.json").read_text())

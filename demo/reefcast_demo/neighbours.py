@@ -14,9 +14,10 @@ from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.daemon.buoy import Buoy
 from reefcast.daemon.reporter import RemoteState
 from reefcast.daemon.weather import WeatherAtHand
+from reefcast.forecast.exchange import Request
 from reefcast.forecast.features import can_forecast
 from reefcast.forecast.installed import GENERAL
-from reefcast.forecast.worker import Request
+from reefcast.forecast.worker import result_in
 from reefcast.forecast.worker_main import answer
 from reefcast.sensors.bus import Sample
 from reefcast.sensors.driver import Raw
@@ -85,7 +86,7 @@ class Neighbour:
             self._buoy.raise_unconfirmed()
         closing = self._buoy.closing(hour)
         request = Request(str(GENERAL), closing.weeks.astype(np.float32).tobytes(), hour, POSITION)
-        self._buoy.close_hour(closing, answer(request).unpack() if can_forecast(closing.window.values) else None)
+        self._buoy.close_hour(closing, result_in(answer(request)) if can_forecast(closing.window.values) else None)
         messages = self._store.waiting(100, but_topics=())
         for message in messages:
             self._deliver(message.topic, message.payload)

@@ -1,6 +1,7 @@
 """The `reefcast` command. Each command's work is imported only when it is called."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -8,6 +9,7 @@ import os
 import re
 import sys
 import warnings
+from collections.abc import Callable
 from importlib.metadata import entry_points, version
 from pathlib import Path
 
@@ -84,6 +86,18 @@ def _with_signs_attached(words: list[str]) -> list[str]:
     return attached
 
 
+def _loaded(work: str) -> Callable[[argparse.Namespace], None]:
+    """Modules last as long as the process, so looking for garbage among them only costs time."""
+    module, function = work.split(":")
+    gc.disable()
+    try:
+        found: Callable[[argparse.Namespace], None] = getattr(importlib.import_module(module), function)
+    finally:
+        gc.freeze()
+        gc.enable()
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="reefcast", description="24-hour water forecasts, made on the buoy.")
     parser.add_argument("--version", action="version", version=version("reefcast"))
@@ -98,9 +112,8 @@ def main() -> None:
     logging.getLogger("reefcast").setLevel(logging.INFO)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads cost the buoy memory, and fight the trainer's
     warnings.showwarning = lambda message, *_where, **_more: print(f"Warning: {message}")
-    module, function = arguments.work.split(":")
     try:
-        getattr(importlib.import_module(module), function)(arguments)
+        _loaded(arguments.work)(arguments)
     except ModuleNotFoundError as error:
         if not arguments.extra:
             raise

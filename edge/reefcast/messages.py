@@ -101,10 +101,11 @@ class WireExtreme(Struct):
     give_or_take_h: int
 
 
-class VariableForecast(Struct):
+class VariableForecast(Struct, omit_defaults=True):
     """`lower` and `upper` are the 90 % band. `naive_share` is above 0 while the naive forecast has done better.
 
     `weather_share` is how far the weather is followed, which is as far as it has proved to help.
+    A share of 0 is left out.
     """
 
     unit: str

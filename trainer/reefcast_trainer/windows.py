@@ -1,6 +1,9 @@
 """Splitting a record by time, and cutting it into windows."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +17,7 @@ from reefcast.forecast.astronomy import Position, clock_features
 from reefcast.forecast.features import MIN_HISTORY_HOURS, TRAINING_INPUTS, Features, make_features
 
 BATCH_WINDOWS = 512  # windows whose features are held in memory at once
+_CACHED_WINDOWS = 64  # whose weeks fit the processor's cache, which makes their features a third quicker
 
 
 @dataclass(frozen=True)
@@ -24,15 +28,22 @@ class Windows:
     values: Array  # (hour, variable)
     origins: Array  # (window,): the row at which each window ends
     position: Position | None
+    known_features: Features | None = None  # once `with_features` has made them
 
     def __len__(self) -> int:
         return len(self.origins)
 
     def __getitem__(self, which: Array | slice) -> "Windows":
-        return replace(self, origins=self.origins[which])
+        known = self.known_features and Features(*(part[which] for part in self.known_features))
+        return replace(self, origins=self.origins[which], known_features=known)
 
-    def batches(self) -> list["Windows"]:
-        return [self[start : start + BATCH_WINDOWS] for start in range(0, len(self), BATCH_WINDOWS)]
+    @property
+    def batch_count(self) -> int:
+        return math.ceil(len(self) / BATCH_WINDOWS)
+
+    def batches(self) -> Iterator["Windows"]:
+        """One at a time, so that each one's features are let go."""
+        return (self[start : start + BATCH_WINDOWS] for start in range(0, len(self), BATCH_WINDOWS))
 
     def thinned(self, most: int) -> "Windows":
         """At most this many, spread over the whole period and every time of day."""
@@ -61,8 +72,21 @@ class Windows:
         hours: Array = stretches[self.origins + 1 - past_hours]
         return hours
 
+    @cached_property
     def features(self) -> Features:
-        return make_features(self.weeks(), clock_features(self.issued(), self.position), TRAINING_INPUTS)
+        """Kept, since two models often read the same batch."""
+        if self.known_features:
+            return self.known_features
+        pieces = (self[start : start + _CACHED_WINDOWS] for start in range(0, len(self), _CACHED_WINDOWS))
+        made = [
+            make_features(piece.weeks(), clock_features(piece.issued(), self.position), TRAINING_INPUTS)
+            for piece in pieces
+        ]
+        return Features(*map(np.concatenate, zip(*made)))
+
+    def with_features(self) -> "Windows":
+        """For windows that are read many times: every part of them then shares one making of the features."""
+        return replace(self, known_features=self.features)
 
     def period(self) -> tuple[str, str]:
         """The first and last hours that have a value, in ISO 8601."""

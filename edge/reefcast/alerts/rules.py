@@ -1,5 +1,6 @@
 """Alert rules, and the chance that one fires in the next day."""
 
+import math
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -14,8 +15,8 @@ from reefcast.core.arrays import Array
 from reefcast.core.series import HISTORY_HOURS, Window
 from reefcast.core.times import hour_moment
 from reefcast.core.variables import FORECAST_VARIABLES
-from reefcast.forecast.outlook import Outlook
-from reefcast.forecast.prediction import HIGH, LOW
+from reefcast.forecast.outlook import Outlook, Prospect
+from reefcast.forecast.prediction import HIGH, LIKELY, LOW, WORST_CASE
 from reefcast.tomlfile import Settings, read_toml
 
 PRESETS = Path(__file__).with_name("presets")
@@ -66,32 +67,38 @@ class Rule(Settings, frozen=True, kw_only=True):
 
     def risk(self, window: Window, outlook: Outlook) -> Risk | None:
         """None if a variable has no forecast."""
-        if any(condition.variable not in FORECAST_VARIABLES for condition in self.when):
-            return None
-        slots = [FORECAST_VARIABLES.index(condition.variable) for condition in self.when]
-        if np.isnan(outlook.prediction.value[0, slots]).any():
-            return None
-        first = self.when[0]
-        extreme = outlook.extreme(first.side, slots[0])
+        prospects = []
+        for condition in self.when:
+            if condition.variable not in FORECAST_VARIABLES:
+                return None
+            slot = FORECAST_VARIABLES.index(condition.variable)
+            if math.isnan(outlook.prediction.value[0, slot]):
+                return None
+            prospects.append(outlook.prospect(condition.side, slot))
+        first = prospects[0]
         # The forecast of the day's extreme knows best whether a threshold is passed at all. Only the futures know
         # whether that lasts, or comes together with another condition.
-        probability = min(outlook.chance_of_passing(c.side, slot, c.threshold) for c, slot in zip(self.when, slots))
-        first_leads = self._first_leads(window, outlook.futures, slots) if probability else []
-        lead = sorted(first_leads)[(len(first_leads) - 1) // 2] if first_leads else extreme.lead
-        if self.hours > 1 or len(self.when) > 1:
-            probability = min(probability, len(first_leads) / len(outlook.futures))
-        else:
-            lead = min(lead, extreme.lead)  # a threshold is passed on the way to the extreme
-        expected_at = hour_moment(window.hour + lead) if probability else None
-        return Risk(round(probability, 2), expected_at, first.variable, extreme.likely, extreme.worst_case)
+        probability = min(each.chance_of_passing(c.threshold) for c, each in zip(self.when, prospects))
+        expected_at = None
+        if probability:
+            first_leads = self._first_leads(window, prospects)
+            lead = sorted(first_leads)[(len(first_leads) - 1) // 2] if first_leads else first.extreme.lead
+            if self.hours > 1 or len(self.when) > 1:
+                probability = min(probability, len(first_leads) / len(outlook.error_scenarios))
+            else:
+                lead = min(lead, first.extreme.lead)  # a threshold is passed on the way to the extreme
+            expected_at = hour_moment(window.hour + lead) if probability else None
+        likely, worst_case = first.value_at(LIKELY), first.value_at(WORST_CASE)
+        return Risk(round(probability, 2), expected_at, self.when[0].variable, likely, worst_case)
 
-    def _first_leads(self, window: Window, futures: Array, slots: list[int]) -> list[int]:
-        """For each of the futures (scenario, lead, variable) on which the rule fires, the lead at which it does."""
+    def _first_leads(self, window: Window, prospects: list[Prospect]) -> list[int]:
+        """For each of the futures on which the rule fires, the lead at which it does."""
         endured = window.values[HISTORY_HOURS - self.hours + 1 :]  # these hours count too
-        series = {
-            FORECAST_VARIABLES[slot]: np.hstack([np.tile(endured[:, slot], (len(futures), 1)), futures[..., slot]])
-            for slot in slots
-        }
+        series = {}
+        for condition, prospect in zip(self.when, prospects):
+            futures = prospect.futures.T
+            past = np.tile(endured[:, FORECAST_VARIABLES.index(condition.variable)], (len(futures), 1))
+            series[condition.variable] = np.hstack([past, futures])
         fired = self.fires(series)  # (scenario, lead)
         leads: list[int] = (1 + fired[fired.any(axis=1)].argmax(axis=1)).tolist()
         return leads

@@ -10,6 +10,7 @@ from reefcast.daemon.clock import Clock
 from reefcast.daemon.loop import Daemon
 from reefcast.daemon.remote import Start
 from reefcast.downlink.configuration import in_force
+from reefcast.forecast.forked import ForkedWorker
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +24,12 @@ def main(arguments: Namespace) -> None:
     host.share_one_heap()
     start: Start | None = Start(in_force(arguments.config))
     previous = None
+    # Before any thread starts. A daemon would keep the copy's memory for an hour, so only a short wake has one.
+    worker = ForkedWorker() if arguments.once else None
     while start:
         log.info("the configuration is %s", start.setup.describe())
-        daemon = Daemon(start.setup.config, Clock(), arguments.once, start)
+        daemon = Daemon(start.setup.config, Clock(), arguments.once, start, worker)
+        worker = None
         stop_on_signals(daemon)
         if previous and previous.is_stopping:  # a signal came between the two
             return

@@ -30,6 +30,7 @@ class Forecasting(NamedTuple):
     min_spread: float  # of a window, so that still water has one; well under a reef's daily swing
     naive_half_band: float  # the least half-width of the naive forecast's band
     floor: float = -math.inf  # no forecast goes lower
+    sent_decimals: int = 3  # finer than any forecast is right to, since each digit costs 50 kB a month
 
 
 class Formula(NamedTuple):
@@ -103,7 +104,7 @@ _TABLE = (
         decimals=3,
         possible=(-2, 2),
         checks=Checks(usual=(-0.3, 0.3), step=0.1, spike=0.3),
-        forecasting=Forecasting(min_spread=1e-5, naive_half_band=1e-4),
+        forecasting=Forecasting(min_spread=1e-5, naive_half_band=1e-4, sent_decimals=5),
     ),
     Variable(
         name="tide",

@@ -21,6 +21,7 @@ from reefcast.daemon.timeline import on_one_timeline
 from reefcast.daemon.weather import WeatherAtHand
 from reefcast.forecast.fallback import forecast_with_fallback
 from reefcast.forecast.features import can_forecast
+from reefcast.forecast.forked import ForkedWorker
 from reefcast.forecast.prediction import ModelResult
 from reefcast.forecast.worker import Worker
 from reefcast.lock import exclusive_lock
@@ -38,14 +39,22 @@ _LONGEST_WAKE_S = 300
 
 
 class Daemon:
-    def __init__(self, config: Config, clock: Clock, once: bool = False, start: Start | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        once: bool = False,
+        start: Start | None = None,
+        first_worker: ForkedWorker | None = None,
+    ) -> None:
         """`start` tells which file the configuration is from. Without one, the buoy takes no commands."""
         self._config = config
+        self._state_folder = config.state_folder  # made once, since every tick looks in it
         self._clock = clock
         self._once = once
         self._events = Events()
         self._samplers = Samplers(config.instrument, self._events, self._on_sample)
-        self._worker = Worker()
+        self._worker = Worker(first_worker)
         self._start = start
         self._remote = Remote(start, clock, self._events) if start and config.downlink else None
         self._stopping = False
@@ -168,7 +177,7 @@ class Daemon:
             self._next_sample_s = self._next_slot_s(self._buoy.now())
 
     def _follow_service(self) -> None:
-        visit = visits.follow_visit(self._config.state_folder, self._clock, self._config.period_s)
+        visit = visits.follow_visit(self._state_folder, self._clock, self._config.period_s)
         if visit:
             self._samplers.release_ports()
             self._taken_in_service |= self._samplers.due  # even if the visit ends before they answer

@@ -13,14 +13,14 @@ from reefcast.core.reading import Reading, Stamp, new_id
 from reefcast.core.records import recast
 from reefcast.core.series import HORIZON_HOURS, Window
 from reefcast.core.times import DAY_S, hour_moment, moment
-from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES, present
+from reefcast.core.variables import FORECAST_VARIABLES, FORECASTING, VARIABLES, present
 from reefcast.daemon.host import describe_system
 from reefcast.daemon.saved_state import SavedState
 from reefcast.daemon.timeline import Source
 from reefcast.daemon.weather import AtHand
 from reefcast.forecast.installed import installed_label
 from reefcast.forecast.outlook import Extreme
-from reefcast.forecast.prediction import DECIMALS, HIGH, LOW
+from reefcast.forecast.prediction import HIGH, LOW
 from reefcast.messages import (
     AlertSet,
     Configuration,
@@ -187,23 +187,26 @@ class Reporter:
 def _variables(issued: IssuedForecast, hour: int) -> dict[str, VariableForecast]:
     outlook = issued.outlook
     prediction = outlook.prediction
-    value, lower, upper = (
-        part.astype(float).round(DECIMALS).T.tolist() for part in (prediction.value, *prediction.band())
-    )
+    curves = np.array([prediction.value, *prediction.band()], float)
     variables = {}
     for slot in present(prediction.value):
         name = FORECAST_VARIABLES[slot]
+        value, lower, upper = curves[..., slot].round(FORECASTING[name].sent_decimals).tolist()
         variables[name] = VariableForecast(
             VARIABLES[name].unit,
-            value[slot],
-            lower[slot],
-            upper[slot],
-            low=_extreme(outlook.extreme(LOW, slot), hour),
-            high=_extreme(outlook.extreme(HIGH, slot), hour),
-            naive_share=round(float(outlook.naive_shares[slot]), 2),
-            weather_share=0 if issued.weather_shares is None else round(float(issued.weather_shares[slot]), 2),
+            value,
+            lower,
+            upper,
+            low=_extreme(outlook.prospect(LOW, slot).extreme, hour),
+            high=_extreme(outlook.prospect(HIGH, slot).extreme, hour),
+            naive_share=_share(outlook.naive_shares[slot]),
+            weather_share=0 if issued.weather_shares is None else _share(issued.weather_shares[slot]),
         )
     return variables
+
+
+def _share(share: float) -> float:
+    return round(float(share), 2) or 0  # msgspec leaves out only the very object that is the default
 
 
 def _extreme(extreme: Extreme, hour: int) -> WireExtreme:

@@ -1,6 +1,8 @@
 """Service visits, during which the sonde may be in a bucket. A file carries them from the command to the daemon."""
 
+import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -22,6 +24,7 @@ class Visit(msgspec.Struct):
     id: str = "unnamed"  # so that a start during a visit, which lengthens it, is announced too
 
 
+@cache
 def _path(state_folder: Path) -> Path:
     return state_folder / "service.json"
 
@@ -31,6 +34,8 @@ def follow_visit(state_folder: Path, clock: Clock, period_s: float) -> str | Non
 
     Each reboot counts as one sampling period, as it is on a buoy that sleeps.
     """
+    if not os.access(_path(state_folder), os.R_OK):  # asked at every tick, and far cheaper than a failed read
+        return None
     try:
         visit = msgspec.json.decode(_path(state_folder).read_bytes(), type=Visit)
     except (OSError, msgspec.DecodeError):

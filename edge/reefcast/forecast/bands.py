@@ -13,6 +13,8 @@ from reefcast.forecast.skill import Skill
 from reefcast.forecast.weather_part import WeatherPart
 
 _LOG_STEP = 0.01  # change in the log of a band's width per miss (Gibbs and Candès 2021)
+_LOG_WIDENING = _LOG_STEP * COVERAGE
+_LOG_NARROWING = -_LOG_STEP * (1 - COVERAGE)
 _MIN_LOG_STRETCH = np.log(0.4)
 _MAX_LOG_STRETCH = np.log(4.0)
 _MAX_MODELS = 4  # the site's, the one before it, the general one and the naive forecast
@@ -48,7 +50,7 @@ class BandCalibrator:
         due = self._issued[slots, :, _LEADS]  # (lead, part, variable)
         scored = (self._issued_hours[slots] == origins)[:, None] & ~np.isnan(due[:, _VALUE] + observed)
         missed = (observed < due[:, _LOWER]) | (observed > due[:, _UPPER])
-        self._log_stretch += np.where(scored, _LOG_STEP * (missed - (1 - COVERAGE)), 0)
+        self._log_stretch += np.where(missed, _LOG_WIDENING, _LOG_NARROWING) * scored
         np.minimum(self._log_stretch, _MAX_LOG_STRETCH, out=self._log_stretch)
         np.maximum(self._log_stretch, _MIN_LOG_STRETCH, out=self._log_stretch)
         self.skill.add(due[:, _VALUE:] - observed, scored)
@@ -59,13 +61,14 @@ class BandCalibrator:
         `naive` is (kind, lead, variable).
         """
         leaning = self.skill.leaning()
-        adapted = leaning.applied(prediction, naive).stretched(np.exp(self._log_stretch))
+        guarded = leaning.applied(prediction, naive) if leaning else prediction
+        adapted = guarded.stretched(np.exp(self._log_stretch))
         issued = self._issued[hour % HORIZON_HOURS]
         issued[_LOWER], issued[_UPPER] = adapted.band()
         issued[_VALUE] = prediction.value
         issued[_VALUE + 1 :] = naive
         self._issued_hours[hour % HORIZON_HOURS] = hour
-        return adapted, leaning.shares
+        return adapted, leaning.shares if leaning else np.zeros(VARIABLE_COUNT)
 
     def forget_hours(self) -> None:
         self._issued_hours[:] = _NONE

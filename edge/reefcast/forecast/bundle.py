@@ -1,6 +1,7 @@
 """The model bundle: a zip of a JSON manifest, compiled parts and plain arrays. Nothing in it is pickled."""
 
 import hashlib
+import io
 import platform
 import re
 import zipfile
@@ -8,11 +9,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from reefcast.core.arrays import Array
 from reefcast.core.series import HISTORY_HOURS, SUMMARY_HOURS
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.durable import replacing
@@ -143,24 +145,37 @@ class Bundle:
             if {NETWORK, SCENARIOS} - set(self.manifest.sha256):
                 raise ValueError("its manifest lists no model")
 
-    @contextmanager
-    def open(self, name: str) -> Iterator[IO[bytes]]:
-        with self._archive() as archive, archive.open(name) as member:
-            if hashlib.file_digest(member, "sha256").hexdigest() != self.manifest.sha256[name]:  # type: ignore[call-overload]
-                raise ValueError(f"the checksum of {name} is wrong")
-            member.seek(0)
-            yield member
+    def read(self, *names: str) -> list[bytes]:
+        with self._archive() as archive:
+            found = [archive.read(name) for name in names]
+            for name, data in zip(names, found):
+                self._check(name, hashlib.sha256(data).hexdigest())
+        return found
+
+    def arrays(self, *names: str) -> list[Array]:
+        found = self.read(*names)
+        with self._refusing():
+            return [np.lib.format.read_array(io.BytesIO(data), allow_pickle=False) for data in found]
 
     def verify(self) -> None:
-        for name in self.manifest.sha256:
-            with self.open(name):
-                pass
+        with self._archive() as archive:
+            for name in self.manifest.sha256:
+                with archive.open(name) as member:
+                    self._check(name, hashlib.file_digest(member, "sha256").hexdigest())  # type: ignore[call-overload]
+
+    def _check(self, name: str, checksum: str) -> None:
+        if checksum != self.manifest.sha256[name]:
+            raise ValueError(f"the checksum of {name} is wrong")
 
     @contextmanager
     def _archive(self) -> Iterator[zipfile.ZipFile]:
+        with self._refusing(), zipfile.ZipFile(self.path) as archive:
+            yield archive
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
         try:
-            with zipfile.ZipFile(self.path) as archive:
-                yield archive
+            yield
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError) as error:
             raise UserError(
                 f"{self.path} is not a usable model bundle: {error}. Copy it again, or make one with `reefcast train`"

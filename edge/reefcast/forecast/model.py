@@ -11,7 +11,7 @@ from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
 from reefcast.errors import UserError
 from reefcast.forecast import bundle as parts
 from reefcast.forecast.astronomy import Position, clock_features
-from reefcast.forecast.features import Features, make_features
+from reefcast.forecast.features import Features, Inputs, make_features
 from reefcast.forecast.physics import FLOORS, make_physical
 from reefcast.forecast.prediction import NO_EXTREMES, Prediction, WeatherStart
 from reefcast.forecast.runtime import load_forest, onnx_session
@@ -38,7 +38,8 @@ def _agree(found: Array, expected: Array) -> bool:
 class Model:
     """Callers' arrays have the `variable` axis of this release, whatever the bundle's own is."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, for_one_use: bool = False) -> None:
+        """`for_one_use` makes it quicker to load, and slower to run."""
         bundle = parts.Bundle(path)
         self.path = path
         self._bundle = bundle
@@ -46,13 +47,13 @@ class Model:
         self._inputs = bundle.manifest.inputs
         self._has_our_axis = self._inputs.variables == FORECAST_VARIABLES
         self._slots = [FORECAST_VARIABLES.index(name) for name in self._inputs.variables]
-        scenarios = self._array(parts.SCENARIOS)
+        (scenarios,) = bundle.arrays(parts.SCENARIOS)
         fits = scenarios.shape[1:] == (HORIZON_HOURS, len(self._slots))
         if not (fits and scenarios.size and np.isfinite(scenarios).all()):
             raise UserError(f"{path} has no usable {parts.SCENARIOS}; train it again")
         self.error_scenarios = self._on_our_axis(scenarios)  # (scenario, lead, variable)
-        with bundle.open(parts.NETWORK) as graph:
-            self._session = onnx_session(graph.read())
+        (graph,) = bundle.read(parts.NETWORK)
+        self._session = onnx_session(graph, optimized=not for_one_use)
         self._feed_names = [each.name for each in self._session.get_inputs()]
         self._forest = None
         if self.manifest.forest_outputs:
@@ -62,8 +63,9 @@ class Model:
                     f"{path} has no forest built for {parts.THIS_PLATFORM}; it runs on a 64-bit Pi and on "
                     "the kind of machine that trained it. Train it again on this kind"
                 )
-            with bundle.open(member) as library:
-                self._forest = load_forest(library, self._array(parts.LEAVES), self.manifest.forest_outputs)
+            (library,) = bundle.read(member)
+            (leaves,) = bundle.arrays(parts.LEAVES)
+            self._forest = load_forest(library, leaves, self.manifest.forest_outputs)
 
     def __repr__(self) -> str:
         return parts.described(self.manifest)
@@ -75,7 +77,14 @@ class Model:
         """
         if not self._has_our_axis:
             past = past[..., self._slots]
-        features = make_features(past, clock_features(hours, self._position(position)), self._inputs)
+        clock = clock_features(hours, self._position(position))
+        return self.predict_from(make_features(past, clock, self._inputs))
+
+    def reads(self, inputs: Inputs, position: Position | None) -> bool:
+        """Whether features of these inputs, at this position, are the ones that `predict` would make."""
+        return inputs == self._inputs and position == self._position(position)
+
+    def predict_from(self, features: Features) -> Prediction:
         feeds = {"rows": features.rows, "summary": features.summary}
         if self._forest:
             feeds["forest"] = self._forest(features.rows)
@@ -90,20 +99,20 @@ class Model:
         """None for a bundle of release 0.1, and for one whose terms or variables are not this release's."""
         if parts.WEATHER_MOMENTS not in self.manifest.sha256 or not self._has_our_axis:
             return None
-        start = WeatherStart(self._array(parts.WEATHER_MOMENTS), self._array(parts.WEATHER_EVIDENCE))
+        start = WeatherStart(*self._bundle.arrays(parts.WEATHER_MOMENTS, parts.WEATHER_EVIDENCE))
         fits = (start.moments.shape, start.evidence.shape) == (MOMENTS_SHAPE, EVIDENCE_SHAPE)
         return start if fits and all(np.isfinite(part).all() for part in start) else None
 
     def self_test(self) -> None:
         """Forecast the bundle's own examples, and compare with what the trainer got."""
-        past = self._on_our_axis(self._array(parts.EXAMPLE_WINDOWS))
-        prediction = self.predict(past, self._array(parts.EXAMPLE_HOURS), None)
-        curves = self._array(parts.EXAMPLE_OUTPUTS)
+        past, hours, curves = self._bundle.arrays(parts.EXAMPLE_WINDOWS, parts.EXAMPLE_HOURS, parts.EXAMPLE_OUTPUTS)
+        prediction = self.predict(self._on_our_axis(past), hours, None)
         _, below, above = curves
         width = below + above
         checks = [(prediction.curves(), curves, width)]
         if parts.EXAMPLE_EXTREMES in self.manifest.sha256:
-            checks.append((prediction.extremes, self._array(parts.EXAMPLE_EXTREMES), width[:, None, -1:]))
+            (extremes,) = self._bundle.arrays(parts.EXAMPLE_EXTREMES)
+            checks.append((prediction.extremes, extremes, width[:, None, -1:]))
         for found, expected, size in checks:
             if not _agree(found[..., self._slots] / size, expected / size):
                 raise UserError(f"{self.path} failed its self-test on this machine; train it again")
@@ -116,7 +125,3 @@ class Model:
     def _position(self, given: Position | None) -> Position | None:
         # A site model reads the sun as it did in training, placed or not.
         return self.manifest.position if self.manifest.fitted_to_site else given or self.manifest.position
-
-    def _array(self, name: str) -> Array:
-        with self._bundle.open(name) as member:
-            return np.lib.format.read_array(member, allow_pickle=False)

@@ -21,7 +21,8 @@ _MIN_HALF_BAND = np.array([forecasting.naive_half_band for forecasting in FORECA
 
 # With no validation errors to draw on, a scenario is a steady offset, spread logistically over the band.
 _QUANTILES = np.arange(0.005, 1, 0.01)[:, None, None]
-NAIVE_SCENARIOS = np.log(_QUANTILES / (1 - _QUANTILES)) / np.log((1 + COVERAGE) / (1 - COVERAGE))
+_OFFSETS = np.log(_QUANTILES / (1 - _QUANTILES)) / np.log((1 + COVERAGE) / (1 - COVERAGE))
+NAIVE_SCENARIOS = np.broadcast_to(_OFFSETS, (len(_OFFSETS), HORIZON_HOURS, VARIABLE_COUNT))
 
 
 def naive_forecasts(windows: Array) -> Array:

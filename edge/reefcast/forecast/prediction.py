@@ -9,7 +9,6 @@ from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.physics import FLOORS
 
 COVERAGE = 0.9
-DECIMALS = 5  # as published; a vertical velocity can be a fraction of a millimetre a second
 
 # The day's low and high are forecast as quantiles (side, level, variable). A level is the chance of a worse value,
 # so the lows rise along that axis and the highs fall.
@@ -47,7 +46,8 @@ class Prediction(NamedTuple):
         The extremes go half as far, since a curve's misses are partly of timing, which does not move them.
         """
         likely = self.extremes[:, LIKELY, None]
-        extremes = np.maximum(likely + (self.extremes - likely) * np.sqrt(stretch.mean(axis=0)), FLOORS)
+        mean_stretch = stretch.sum(axis=0) / len(stretch)
+        extremes = np.maximum(likely + (self.extremes - likely) * np.sqrt(mean_stretch), FLOORS)
         return Prediction(self.value, self.below * stretch, self.above * stretch, extremes)
 
     def moved_to(self, value: Array) -> "Prediction":
@@ -55,10 +55,11 @@ class Prediction(NamedTuple):
         moves = [value.min(axis=0) - self.value.min(axis=0), value.max(axis=0) - self.value.max(axis=0)]
         return self._replace(value=value, extremes=np.maximum(self.extremes + np.array(moves)[:, None], FLOORS))
 
-    def futures(self, error_scenarios: Array) -> Array:
-        """One window's possible futures (scenario, lead, variable). In a scenario, ±1 is the band's edge."""
-        half_widths = np.where(error_scenarios < 0, self.below, self.above)
-        futures: Array = np.maximum(self.value + error_scenarios * half_widths, FLOORS)
+    def futures(self, error_scenarios: Array, slot: int) -> Array:
+        """One window's possible futures (lead, scenario) of one variable. In a scenario, ±1 is the band's edge."""
+        errors = np.ascontiguousarray(error_scenarios[..., slot].T)
+        half_widths = np.where(errors < 0, self.below[:, slot, None], self.above[:, slot, None])
+        futures: Array = np.maximum(self.value[:, slot, None] + errors * half_widths, FLOORS[slot])
         return futures
 
     def one(self, window: int) -> "Prediction":

@@ -2,11 +2,9 @@
 
 import ctypes
 import os
-import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
@@ -16,20 +14,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime 1.32 reports home unles
 import onnxruntime
 
 
-def onnx_session(graph: bytes) -> onnxruntime.InferenceSession:
+def onnx_session(graph: bytes, optimized: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     options.log_severity_level = 3
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def load_forest(library: IO[bytes], leaves: Array, outputs: int) -> Callable[[Array], Array]:
+def load_forest(library: bytes, leaves: Array, outputs: int) -> Callable[[Array], Array]:
     """A function from contiguous float32 feature rows to the forest's outputs."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder, "forest.so")
-        with path.open("wb") as file:
-            shutil.copyfileobj(library, file)
+        path.write_bytes(library)
         function = ctypes.CDLL(str(path)).forest_predict
     function.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
     function.restype = None

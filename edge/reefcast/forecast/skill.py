@@ -13,7 +13,14 @@ from reefcast.forecast.prediction import Prediction
 _FADING = 1 - 1 / (7 * 24)  # an hour; skill reflects about a week
 _MIN_SCORED = 12 * HORIZON_HOURS
 _EAGERNESS = 2  # times the least share of the naive forecast that would have matched its error
+_EACH_LEAD = np.ones(HORIZON_HOURS)
 _VARIABLES = np.arange(VARIABLE_COUNT)
+
+
+def _sum_of_squares(errors: Array) -> Array:
+    """Over the first axis, which is the lead."""
+    sums: Array = np.einsum("lkv,lkv->kv", errors, errors)
+    return sums
 
 
 class Leaning(NamedTuple):
@@ -25,8 +32,6 @@ class Leaning(NamedTuple):
 
     def applied(self, prediction: Prediction, naive: Array) -> Prediction:
         """`naive` is (kind, lead, variable)."""
-        if not self.shares.any():
-            return prediction
         towards_naive = naive[self.kinds, :, _VARIABLES].T - prediction.value
         half_band = np.sqrt((prediction.below**2 + prediction.above**2).mean(axis=0) / 2)
         # The band keeps its shape, since any forecast knows the next hour best.
@@ -49,15 +54,16 @@ class Skill:
     def add(self, errors: Array, scored: Array) -> None:
         """One hour's `errors` (lead, model and then naive kind, variable), where `scored` (lead, variable)."""
         errors = np.where(scored[:, None], errors, 0)
+        counts = _EACH_LEAD @ scored
+        squares = _sum_of_squares(errors)
         self.scores *= _FADING
+        self.scores[:-1] += squares
+        self.scores[-1] += counts
         self.comparisons *= _FADING
-        self.scores[:-1] += (errors**2).sum(axis=0)
-        self.scores[-1] += scored.sum(axis=0)
-        model, naive = errors[:, :1], errors[:, 1:]
         excess, disagreement, count = self.comparisons
-        excess += (model**2 - naive**2).sum(axis=0)
-        disagreement += ((model - naive) ** 2).sum(axis=0)
-        count += scored.sum(axis=0)
+        excess += squares[0] - squares[1:]
+        disagreement += _sum_of_squares(errors[:, :1] - errors[:, 1:])
+        count += counts
 
     def ratios(self) -> dict[str, float]:
         """Recent RMSE over that of the best naive forecast."""
@@ -66,13 +72,18 @@ class Skill:
         scored = np.flatnonzero((self.scores[-1] >= _MIN_SCORED) & (naive > 0))
         return {FORECAST_VARIABLES[i]: round(float(np.sqrt(model[i] / naive[i])), 2) for i in scored}
 
-    def leaning(self) -> Leaning:
-        """A mix that would have done no worse than the naive forecast, and that is never past the best mix."""
+    def leaning(self) -> Leaning | None:
+        """A mix that would have done no worse than the naive forecast, and that is never past the best mix.
+
+        None while the model does better for every variable.
+        """
+        if self.comparisons[0].max() <= 0:
+            return None
         kinds = self.comparisons[0].argmax(axis=0)
         excess, disagreement, count = self.comparisons[:, kinds, _VARIABLES]
         # A mix's squared error is a parabola in the naive forecast's share, level with that forecast's own at
         # `least` and at 1, and so lowest halfway between them.
         least = excess / np.maximum(disagreement, np.finfo(np.float32).tiny)
-        shares = np.minimum(_EAGERNESS * least, (1 + least) / 2).clip(0, 1)
+        shares = np.minimum(_EAGERNESS * least, (1 + least) / 2).clip(0, 1) * (count >= _MIN_SCORED)
         naive_rmse = np.sqrt(self.scores[1 + kinds, _VARIABLES] / np.maximum(self.scores[-1], 1))
-        return Leaning(kinds, shares * (count >= _MIN_SCORED), naive_rmse)
+        return Leaning(kinds, shares, naive_rmse) if shares.any() else None

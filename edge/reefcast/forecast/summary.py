@@ -19,8 +19,11 @@ _WEEK_DAYS = 7
 # The third period is one cycle of springs and neaps before tomorrow.
 _PERIOD_DAYS = (8, 6, 4, 3, 3, 1, 1, 1, 1, 1, 1)
 _PERIODS = np.eye(len(_PERIOD_DAYS), dtype=np.float32).repeat(_PERIOD_DAYS, axis=1)  # (period, day)
+_PERIOD_SIZES = _PERIODS.sum(axis=1, keepdims=True)
 _CHANGE_LAGS_H = (1, 2, 3, 6, 12, 24, 25, 48, 72)
 _CHANGE_HOURS = 10 * _DAY_HOURS
+_ONES = np.ones(SUMMARY_HOURS, np.float32)
+_TINY = np.finfo(np.float32).tiny
 
 # The cycles that are fitted, and how many hours of evidence each needs to reach half its size.
 _SOLAR = {SPEEDS["S1"]: 4, SPEEDS["S2"]: 16, SPEEDS["S3"]: 40}
@@ -81,30 +84,28 @@ def summarize(known_changes: Array) -> Summary:
     changes = np.full((SUMMARY_HOURS, known_changes.shape[1]), np.nan, np.float32)
     changes[-len(known_changes) :] = known_changes
     days = _by_day(changes)
-    seen = ~np.isnan(days)
-    hours_seen = seen.sum(axis=1, dtype=np.float32)
+    filled, seen = _zeros_for_gaps(changes)
+    hours_seen = _total(_by_day(seen))
     days_known = hours_seen >= _MIN_HOURS_IN_A_DAY
-    means = np.where(seen, days, 0).sum(axis=1) / np.maximum(hours_seen, 1)
-    steps = np.diff(changes, axis=0, prepend=np.float32(np.nan))
-    steps_seen = ~np.isnan(steps)
-    steps = np.where(steps_seen, steps, 0)
+    means = _total(_by_day(filled)) / np.maximum(hours_seen, 1)
+    steps = np.full_like(changes, np.nan)
+    np.subtract(changes[1:], changes[:-1], out=steps[1:])
+    steps, steps_seen = _zeros_for_gaps(steps)
     solar, lunar, explained = _fit_cycles(steps, steps_seen)
     counts = _PERIODS @ days_known
-
-    def by_period(daily: Array) -> Array:
-        mean: Array = _PERIODS @ np.where(days_known, daily, 0) / np.maximum(counts, 1)
-        return mean
-
+    by_hour = np.ascontiguousarray(days.swapaxes(0, 1))
+    daily = np.array([means, means - np.fmin.reduce(by_hour), np.fmax.reduce(by_hour) - means])
+    levels, dips, peaks = _PERIODS @ np.where(days_known, daily, 0) / np.maximum(counts, 1)
     return Summary(
-        levels=by_period(means),
-        dips=by_period(means - np.fmin.reduce(days, axis=1)),
-        peaks=by_period(np.fmax.reduce(days, axis=1) - means),
-        days_known=counts / _PERIODS.sum(axis=1, keepdims=True),
+        levels=levels,
+        dips=dips,
+        peaks=peaks,
+        days_known=counts / _PERIOD_SIZES,
         week_cycle=_week_cycle(steps, steps_seen),
         solar_cycle=solar[-HORIZON_HOURS:],
         lunar_cycle=lunar[-HORIZON_HOURS:],
         past_lunar_cycle=lunar[:_DAY_HOURS],
-        usual_changes=np.stack([_usual_change(changes[-_CHANGE_HOURS:], lag) for lag in _CHANGE_LAGS_H]),
+        usual_changes=_usual_changes(changes[-_CHANGE_HOURS:], seen[-_CHANGE_HOURS:]),
         explained=explained,
     )
 
@@ -113,18 +114,32 @@ def _by_day(hourly: Array) -> Array:
     return hourly.reshape(len(hourly) // _DAY_HOURS, _DAY_HOURS, hourly.shape[1])
 
 
-def _usual_change(changes: Array, lag_h: int) -> Array:
-    sizes = np.abs(changes[lag_h:] - changes[:-lag_h])
-    counts = (sizes >= 0).sum(axis=0, dtype=np.int16)
-    mean: Array = np.fmax(sizes, 0).sum(axis=0) / np.maximum(counts, np.float32(1))
-    return mean
+def _total(values: Array) -> Array:
+    """Along the axis before the series'. For a few series, a product is many times quicker than `sum`."""
+    total: Array = _ONES[: values.shape[-2]] @ values
+    return total
+
+
+def _zeros_for_gaps(values: Array) -> tuple[Array, Array]:
+    """The values, and ones where they are known."""
+    gaps = np.isnan(values)
+    filled = values.copy()
+    np.copyto(filled, 0, where=gaps)
+    return filled, (~gaps).astype(np.float32)
+
+
+def _usual_changes(changes: Array, seen: Array) -> Array:
+    totals = [_total(np.fmax(np.abs(changes[lag:] - changes[:-lag]), 0)) for lag in _CHANGE_LAGS_H]
+    counts = [_total(seen[lag:] * seen[:-lag]) for lag in _CHANGE_LAGS_H]
+    means: Array = np.array(totals) / np.maximum(counts, 1)
+    return means
 
 
 def _week_cycle(steps: Array, seen: Array) -> Array:
     totals = _by_day(steps)[-_WEEK_DAYS:].sum(axis=0)
-    counts = _by_day(seen)[-_WEEK_DAYS:].sum(axis=0, dtype=np.float32)
+    counts = _by_day(seen)[-_WEEK_DAYS:].sum(axis=0)
     usual_steps = totals / np.maximum(counts, 1)
-    cycle: Array = (usual_steps - usual_steps.mean(axis=0)).cumsum(axis=0)
+    cycle: Array = (usual_steps - _total(usual_steps) / _DAY_HOURS).cumsum(axis=0)
     return cycle
 
 
@@ -132,15 +147,15 @@ def _fit_cycles(steps: Array, seen: Array) -> tuple[Array, Array, Array]:
     """The solar and the lunar curve, and their shares. Steps are fitted, because the levels wander with the weather."""
     basis = _basis()
     terms = len(basis.penalty)
-    hours_seen = _by_day(seen).sum(axis=1, dtype=np.float32)
+    hours_seen = _total(_by_day(seen))
     grams = (hours_seen.T @ basis.day_grams).reshape(-1, terms, terms) + basis.penalty
     products = basis.weighted_terms @ steps
     sizes = np.linalg.solve(grams, products.T[..., None])[..., 0].T
     kinds = slice(_SOLAR_TERMS), slice(_SOLAR_TERMS, None)
     solar, lunar = (basis.curves[:, kind] @ sizes[kind] for kind in kinds)
-    total = basis.weights @ (steps * steps) + np.finfo(np.float32).tiny
-    explained = np.stack([(sizes[kind] * products[kind]).sum(axis=0) / total for kind in kinds])
-    return solar, lunar, explained.clip(0, 1)
+    total = basis.weights @ (steps * steps) + _TINY
+    explained = np.array([_total(sizes[kind] * products[kind]) for kind in kinds]) / total
+    return solar, lunar, np.minimum(np.maximum(explained, 0), 1)
 
 
 @cache

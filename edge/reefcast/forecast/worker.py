@@ -14,49 +14,37 @@ from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.astronomy import Position
+from reefcast.forecast.exchange import Reply, Request
+from reefcast.forecast.forked import ForkedWorker
 from reefcast.forecast.prediction import NO_EXTREMES, ModelResult, Prediction, WeatherStart
 from reefcast.forecast.weather_part import EVIDENCE_SHAPE, MOMENTS_SHAPE
 
 TIMEOUT_S = 120.0
 _IDLE_S = 5
+Process = subprocess.Popen[bytes] | ForkedWorker
 
 
 class ModelError(Exception):
     """A model gave no forecast."""
 
 
-class Request(msgspec.Struct):
-    path: str
-    past: bytes  # float32 (hour, variable)
-    hour: int | None  # None when the clock is not trusted
-    position: Position | None
-    has_weather: bool = False
-
-
-class Reply(msgspec.Struct):
-    error: str | None = None
-    label: str = ""
-    warnings: list[str] = []
-    arrays: bytes = b""  # float32 (row, lead, variable): the value, below, above, and then the error scenarios
-    extremes: bytes = b""
-    weather_start: list[bytes] = []  # float32
-
-    def unpack(self) -> ModelResult:
-        arrays = np.frombuffer(self.arrays, np.float32).reshape(-1, HORIZON_HOURS, VARIABLE_COUNT)
-        value, below, above = arrays[:3]
-        extremes = np.frombuffer(self.extremes, np.float32).reshape(NO_EXTREMES.shape)
-        result = ModelResult(self.label, Prediction(value, below, above, extremes), arrays[3:], tuple(self.warnings))
-        if not self.weather_start:
-            return result
-        moments, evidence = (np.frombuffer(part, np.float32) for part in self.weather_start)
-        start = WeatherStart(moments.reshape(MOMENTS_SHAPE), evidence.reshape(EVIDENCE_SHAPE))
-        return result._replace(weather_start=start)
+def result_in(reply: Reply) -> ModelResult:
+    arrays = np.frombuffer(reply.arrays, np.float32).reshape(-1, HORIZON_HOURS, VARIABLE_COUNT)
+    value, below, above = arrays[:3]
+    extremes = np.frombuffer(reply.extremes, np.float32).reshape(NO_EXTREMES.shape)
+    result = ModelResult(reply.label, Prediction(value, below, above, extremes), arrays[3:], tuple(reply.warnings))
+    if not reply.weather_start:
+        return result
+    moments, evidence = (np.frombuffer(part, np.float32) for part in reply.weather_start)
+    start = WeatherStart(moments.reshape(MOMENTS_SHAPE), evidence.reshape(EVIDENCE_SHAPE))
+    return result._replace(weather_start=start)
 
 
 class Worker:
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._used_at = 0.0
+    def __init__(self, first: ForkedWorker | None = None) -> None:
+        """`first` waits for the first question. Any other process is started when it is needed."""
+        self._process: Process | None = first
+        self._used_at = float("inf")
 
     def ask(
         self, path: Path, past: Array, hour: int | None, position: Position | None, has_weather: bool = False
@@ -78,9 +66,9 @@ class Worker:
             self._used_at = time.monotonic()
         if reply.error:
             raise ModelError(reply.error)
-        return reply.unpack()
+        return result_in(reply)
 
-    def _exchange(self, process: subprocess.Popen[bytes], request: bytes) -> Reply:
+    def _exchange(self, process: Process, request: bytes) -> Reply:
         assert process.stdin and process.stdout
         timer = threading.Timer(TIMEOUT_S, process.kill)
         timer.daemon = True

@@ -4,6 +4,7 @@ import signal
 import sys
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -11,14 +12,14 @@ import numpy as np
 from reefcast.core.series import HISTORY_HOURS
 from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.errors import UserError
+from reefcast.forecast.exchange import Reply, Request
 from reefcast.forecast.likeness import unlike_training
 from reefcast.forecast.model import Model
-from reefcast.forecast.worker import Reply, Request
 
 
 @lru_cache(maxsize=2)
 def _load(path: Path, _version: tuple[int, int]) -> Model:
-    model = Model(path)
+    model = Model(path, for_one_use=True)
     model.self_test()
     return model
 
@@ -40,13 +41,17 @@ def answer(request: Request) -> Reply:
     )
 
 
-if __name__ == "__main__":
+def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the daemon decides when this ends
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # and if it is killed, there is nobody to tell
-    for line in sys.stdin.buffer:
+    for line in requests:
         try:
             reply = answer(msgspec.json.decode(line, type=Request))
         except Exception as error:  # onnxruntime's errors share no narrower base
             reply = Reply(error=str(error)[:500])
-        sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
-        sys.stdout.flush()
+        replies.write(msgspec.json.encode(reply) + b"\n")
+        replies.flush()
+
+
+if __name__ == "__main__":
+    serve(sys.stdin.buffer, sys.stdout.buffer)

@@ -25,11 +25,8 @@ def model_for(path: Path, platform: str) -> bytes:
     own_library = library_member(platform)
     if bundle.manifest.forest_outputs and own_library not in bundle.manifest.sha256:
         raise UserError(f"{path} has no forest built for this buoy's {platform}; train it again on such a machine")
-    parts = {}
-    for name in bundle.manifest.sha256:
-        if name == own_library or not name.endswith((".c", ".so")):
-            with bundle.open(name) as member:
-                parts[name] = member.read()
+    kept = [name for name in bundle.manifest.sha256 if name == own_library or not name.endswith((".c", ".so"))]
+    parts = dict(zip(kept, bundle.read(*kept)))
     with tempfile.TemporaryDirectory() as folder:
         cut = Path(folder, "cut.reef")
         write_bundle(cut, bundle.manifest, parts)

@@ -129,23 +129,24 @@ def _replay(
     manifest = model.manifest
     place = position or manifest.position
     tally = None
+    general = None
     if on_forecasts is None or outputs.report:
         general = None if manifest.is_general else Forecaster.of(Model(GENERAL), weather)
         has_learnt_here = manifest.fitted_to_site and "position" not in unlike
-        tally = Tally(manifest.label, general, manifest.learnt_period if has_learnt_here else None)
+        tally = Tally(manifest.label, manifest.is_general, manifest.learnt_period if has_learnt_here else None)
     rules = rules_from(presets=[], own=[], off=[]) if tally or outputs.alerts or outputs.risks else []
     replay = ReplayWithAlerts(record, rules) if outputs.alerts else Replay(rules)
     windows = windows_of(record.hourly, place)
     site = _site_for(outputs.out, record.station, position, None if unlike else manifest.position)
     count = 0
     with forecast_files.writing(outputs.out, site, manifest.label, present(record.hourly.values)) as write:
-        for batch, prediction in replay.forecasts(Forecaster.of(model, weather), windows):
+        for batch, prediction, generals in replay.beside(general, Forecaster.of(model, weather), windows):
             count += int((~np.isnan(prediction.value)).any(axis=(1, 2)).sum())
             write(batch.issued(), prediction)
             if on_forecasts:
                 on_forecasts(batch.issued(), prediction)
             if tally:
-                tally.add(batch, prediction)
+                tally.add(batch, prediction, generals)
         if outputs.alerts and isinstance(replay, ReplayWithAlerts):
             raisings = replay.finish()
             write_rows(outputs.alerts, forecast_files.alert_rows(raisings))

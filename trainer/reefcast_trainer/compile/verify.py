@@ -1,7 +1,5 @@
 """Checking compiled models against the fitted ones, before a bundle is written."""
 
-import io
-
 import numpy as np
 
 from reefcast.core.arrays import Array
@@ -33,9 +31,7 @@ def verify_forest(forest: OptimizedForest, library: bytes, table: Array, rows: A
     """Returns the largest difference, on `rows` (row, column) and on copies of them moved onto thresholds."""
     rows = threshold_rows(forest, rows)
     expected = forest.leaf_means(rows)
-    return require_close(
-        "forest", load_forest(io.BytesIO(library), table, expected.shape[1])(rows), expected, FOREST_TOLERANCE
-    )
+    return require_close("forest", load_forest(library, table, expected.shape[1])(rows), expected, FOREST_TOLERANCE)
 
 
 def require_close(part: str, compiled: Array, fitted: Array, tolerance: float) -> float:

@@ -14,7 +14,7 @@ from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.times import HOUR_S, hour_moment, moment
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.durable import replacing
-from reefcast.forecast.prediction import DECIMALS, Prediction
+from reefcast.forecast.prediction import Prediction
 from reefcast.outlets.csv_file import hour_labels
 from reefcast.outlets.files import format_of, warn_if_unplaced
 from reefcast.outlets.series import Row, Site
@@ -25,6 +25,7 @@ _COLUMNS = ["issued_at", "valid_at", "variable", "value", "lower", "upper"]
 _TIME = pa.timestamp("us", "UTC")
 _SCHEMA = pa.schema(zip(_COLUMNS, [_TIME, _TIME, pa.string(), *[pa.float64()] * 3]))
 _CHUNK_HOURS = 512
+_DECIMALS = 5  # a vertical velocity can be a fraction of a millimetre a second
 
 
 def _rows(issued: Array, prediction: Prediction, label: Callable[[Array], pa.Array], kind: type) -> pa.Table:
@@ -34,7 +35,7 @@ def _rows(issued: Array, prediction: Prediction, label: Callable[[Array], pa.Arr
     labels = label(hours)
     columns = [labels.take(numbers[window, 0]), labels.take(numbers[window, lead + 1])]
     columns.append(pa.array(FORECAST_VARIABLES).take(variable))
-    columns += [values[where].astype(kind).round(DECIMALS) for values in (prediction.value, *prediction.band())]
+    columns += [values[where].astype(kind).round(_DECIMALS) for values in (prediction.value, *prediction.band())]
     return pa.table(columns, names=_COLUMNS)
 
 
@@ -99,7 +100,7 @@ def _netcdf(path: Path, site: Site, model: str, slots: list[int]) -> Iterator[Wr
                 valid_at[rows] = (issued[made, None] + leads) * HOUR_S
                 for part, values in enumerate((prediction.value, *prediction.band())):
                     for slot in slots:
-                        variables[slot][part][rows] = np.ma.masked_invalid(values[made, :, slot].round(DECIMALS))
+                        variables[slot][part][rows] = np.ma.masked_invalid(values[made, :, slot].round(_DECIMALS))
 
         yield write
 

@@ -16,12 +16,14 @@ from reefcast.core.times import HOUR_S
 from reefcast.core.weather import weather_around
 from reefcast.daemon.schedule import nearest_readings_are_in
 from reefcast.forecast.bands import Calibrators
+from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.model import Model
 from reefcast.forecast.naive import naive_forecasts
 from reefcast.forecast.prediction import ModelResult, Prediction, WeatherStart
 from reefcast.pipeline import IssuedForecast, Pipeline, PipelineState
 from reefcast.quality.assess import values_in
 from reefcast.quality.layout import Layout
+from reefcast_trainer.ahead import map_ahead
 from reefcast_trainer.files.record import CleanRecord
 from reefcast_trainer.progress import track
 from reefcast_trainer.windows import Windows
@@ -39,6 +41,8 @@ class Forecaster(NamedTuple):
     @classmethod
     def of(cls, model: Model, weather: HourlySeries | None = None) -> "Forecaster":
         def predict(windows: Windows) -> Prediction:
+            if model.reads(TRAINING_INPUTS, windows.position):
+                return model.predict_from(windows.features)
             return model.predict(windows.weeks(), windows.issued(), windows.position)
 
         return cls(predict, model.error_scenarios, weather, model.weather_start if weather else None)
@@ -82,14 +86,28 @@ class Replay:
 
     def forecasts(self, forecaster: Forecaster, windows: Windows) -> Iterator[tuple[Windows, Prediction]]:
         """Batches of windows, each with its forecasts (window, lead, variable) as the buoy would issue them."""
-        for batch in track(windows.batches(), "Forecasting"):
-            yield batch, self.forecast(forecaster, batch)
+        return ((batch, prediction) for batch, prediction, _ in self.beside(None, forecaster, windows))
 
-    def forecast(self, forecaster: Forecaster, batch: Windows) -> Prediction:
-        """Batches must come in order."""
-        prediction = forecaster.predict(batch)
+    def beside(
+        self, rival: Forecaster | None, forecaster: Forecaster, windows: Windows
+    ) -> Iterator[tuple[Windows, Prediction, Prediction]]:
+        """As `forecasts`, and then those that a buoy with the rival would issue. With no rival, they are the same."""
+
+        def predicted(batch: Windows) -> tuple[Windows, Array, Prediction, Prediction | None]:
+            return batch, naive_forecasts(batch.past()), forecaster.predict(batch), rival and rival.predict(batch)
+
+        rivals_buoy = Replay()
+        every = map_ahead(predicted, windows.batches())
+        for batch, naive, own, other in track(every, "Forecasting", windows.batch_count):
+            self._issue(forecaster, batch, naive, own)
+            if rival and other:
+                rivals_buoy._issue(rival, batch, naive, other)
+            yield batch, own, other or own
+
+    def _issue(self, forecaster: Forecaster, batch: Windows, naives: Array, prediction: Prediction) -> None:
+        """Changes the model's prediction into the published one. Batches must come in order."""
         past = batch.past()
-        for index, (hour, naive) in enumerate(zip(batch.issued().tolist(), naive_forecasts(past))):
+        for index, (hour, naive) in enumerate(zip(batch.issued().tolist(), naives)):
             result = ModelResult(
                 _MODEL, prediction.one(index), forecaster.error_scenarios, (), forecaster.weather_start
             )
@@ -100,7 +118,6 @@ class Replay:
                 self.count_with_weather += issued.weather_shares is not None
                 for part, published in zip(prediction, issued.outlook.prediction):
                     part[index] = published
-        return prediction
 
     def _close_hour(
         self, window: Window, result: ModelResult, naive: Array, weather: Array | None

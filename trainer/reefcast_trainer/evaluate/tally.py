@@ -14,7 +14,7 @@ from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT, VARIABLE
 from reefcast.forecast.naive import NAIVE_NAMES, naive_forecasts
 from reefcast.forecast.prediction import Prediction
 from reefcast_trainer.evaluate.falls import falls_table, oxygen_by_hour
-from reefcast_trainer.evaluate.replay import Forecaster, Replay, RuleHour
+from reefcast_trainer.evaluate.replay import RuleHour
 from reefcast_trainer.windows import Windows
 
 _ERROR_HEADINGS = {
@@ -124,11 +124,10 @@ class Scores:
 
 
 class Tally:
-    def __init__(self, model: str, general: Forecaster | None, learnt_period: tuple[str, str] | None) -> None:
-        """`general` is None if the model is the general one. No hour of `learnt_period` is scored."""
+    def __init__(self, model: str, is_general: bool, learnt_period: tuple[str, str] | None) -> None:
+        """No hour of `learnt_period` is scored."""
         self._model = model
-        self._general = general
-        self._general_replay = Replay()
+        self._is_general = is_general
         self._learnt = [datetime.fromisoformat(time).timestamp() / HOUR_S for time in learnt_period or ()]
         self._counts = np.zeros((HORIZON_HOURS, VARIABLE_COUNT))
         self._covered = self._counts.copy()
@@ -137,7 +136,7 @@ class Tally:
         self._scored_hours: list[Array] = [np.empty(0, np.int64)]
         self._trained_count = 0
 
-    def add(self, batch: Windows, prediction: Prediction) -> None:
+    def add(self, batch: Windows, prediction: Prediction, general: Prediction) -> None:
         issued = batch.issued()
         is_made = ~np.isnan(prediction.value).all(axis=(1, 2))
         is_learnt = np.zeros(len(batch), bool)
@@ -147,8 +146,6 @@ class Tally:
         kept = np.flatnonzero(is_made & ~is_learnt)
         if not kept.size:
             return
-        # On the whole batch, so that it has learnt from its own misses as the model has.
-        general = self._general_replay.forecast(self._general, batch) if self._general else prediction
         actual = batch[kept].future()
         naive = naive_forecasts(batch[kept].past()).swapaxes(0, 1)
         errors = np.array([prediction.value[kept], general.value[kept], *naive]) - actual
@@ -189,5 +186,5 @@ class Tally:
             by_hour=oxygen[oxygen.is_scored].drop(columns="is_scored").rename(index=hour_moment),
             hours=len(hours),
             trained_hours=self._trained_count,
-            is_general=self._general is None,
+            is_general=self._is_general,
         )

@@ -24,11 +24,11 @@ _WORTH_TELLING = 0.99
 
 def validation_scores(name: str, training: TrainingResult) -> Scores:
     """As `hindcast` would give them, for the model as it was before it had seen the validation period."""
-    tally = Tally(name, Forecaster.of(Model(GENERAL)), learnt_period=None)
+    tally = Tally(name, is_general=False, learnt_period=None)
     replay = Replay(OXYGEN_RULES)
     forecaster = Forecaster(training.validated.predict, training.error_scenarios)
-    for batch, prediction in replay.forecasts(forecaster, training.validation):
-        tally.add(batch, prediction)
+    for batch, prediction, general in replay.beside(Forecaster.of(Model(GENERAL)), forecaster, training.validation):
+        tally.add(batch, prediction, general)
     return tally.scores(training.validation, replay.risks)
 
 

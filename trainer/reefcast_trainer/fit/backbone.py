@@ -15,7 +15,6 @@ from reefcast.forecast.astronomy import SPEEDS, TIDES_SIZE, clock_features
 from reefcast.forecast.features import TRAINING_INPUTS, make_features
 from reefcast_trainer.fit.batches import usual_spread
 from reefcast_trainer.models.network import blocks
-from reefcast_trainer.progress import track
 from reefcast_trainer.windows import Windows, change_in_spreads
 
 _LAGS = HISTORY_HOURS * VARIABLE_COUNT
@@ -76,7 +75,7 @@ class Backbone(nn.Module):
         return total.numpy()
 
     def _examples(self, windows: Windows, rng: np.random.Generator) -> Iterator[tuple[int, Tensor, Tensor]]:
-        for batch in track(windows.batches(), "Linear backbone"):
+        for batch in windows.batches():
             past = np.where(rng.random((len(batch), 1, VARIABLE_COUNT)) < _SENSOR_LOSS, np.nan, batch.past())
             features = make_features(past, clock_features(batch.issued(), batch.position), _WITHOUT_SUMMARY)
             inputs, size, applies = self.inputs(blocks(torch.from_numpy(features.rows)))

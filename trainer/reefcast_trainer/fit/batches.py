@@ -1,7 +1,6 @@
 """Batches for training the network, of windows damaged the way a buoy's are."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from reefcast.core.series import HORIZON_HOURS, SUMMARY_HOURS
 from reefcast.forecast.astronomy import clock_features
 from reefcast.forecast.features import TRAINING_INPUTS, make_features
 from reefcast.forecast.naive import naive_forecasts
+from reefcast_trainer.ahead import map_ahead
 from reefcast_trainer.metrics import rmse
 from reefcast_trainer.models import augment
 from reefcast_trainer.windows import Windows, change_in_spreads
@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 
 def usual_spread(windows: Windows) -> Array:
     """(variable,): the mean spread of the windows, in own units; 0 for an absent variable."""
-    features = windows.thinned(_SAMPLED_WINDOWS).features()
+    features = windows.thinned(_SAMPLED_WINDOWS).features
     alive = ~np.isnan(features.last)
     spread: Array = (features.spread * alive).sum(axis=(0, 1)) / np.maximum(alive.sum(axis=(0, 1)), 1)
     return spread
@@ -91,9 +91,4 @@ class _Source:
 def batches(sites: list[Windows], count: int, seed: int) -> Iterator[Batch]:
     """With several sites, they get more synthetic variety. Each is made on another core while the last is used."""
     source = _Source(sites, seed)
-    with ThreadPoolExecutor(1) as maker:
-        coming = maker.submit(source.draw)
-        for _ in range(count):
-            batch = coming.result()
-            coming = maker.submit(source.draw)
-            yield batch
+    return map_ahead(lambda _: source.draw(), range(count))

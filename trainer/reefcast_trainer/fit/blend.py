@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import math
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
@@ -23,13 +25,13 @@ from reefcast_trainer.models.recipe import Recipe
 from reefcast_trainer.windows import Windows, change_in_spreads
 
 _MAX_FOREST_WINDOWS = 30_000
-_MAX_VALIDATION_WINDOWS = 6000
 # Round figures, set by judgement and not by a search. Judge a change on validation periods alone.
 _CHANCE_GAIN_IN_A_DAY = 0.05  # the gain over the general model that one day could show by chance; it falls as 1/√days
 _MAX_MISS_SPREADS = 4  # larger misses are clipped, so that a few storms do not shape the forest
 _PRIOR_SHARE = 0.4  # of the backbone and of the forest, with no evidence
 _PRIOR_VALUES = 30 * 24 * HORIZON_HOURS  # the prior counts as much as a month of validation
 _GENERAL_HOURS = 110 * 24  # what the general weights count for beside a record; chosen on held-out sites
+_TRIAL_SHARE = 0.4  # of the steps, for the network that is only validated. They bring most of the gain
 _FOREST_TIDE_COLUMNS = 12  # the six strongest constituents
 
 
@@ -72,14 +74,11 @@ class Blend(Graph):
 
 def fit_blend(recipe: Recipe, general: Network, train: Windows, validation: Windows, seed: int) -> FittedModel:
     """Falls back to the general network unless the blend validates clearly better."""
-    validation = validation.thinned(_MAX_VALIDATION_WINDOWS)
-    network = _fine_tuned(recipe, general, train, seed)
-    backbone = Backbone(train)
-    moments = backbone.moments(train, seed)
-    backbone.choose_penalties(moments, backbone.moments(validation, seed), days=len(train) / 24)
-    backbone.solve(moments)
-    misses = _misses(backbone, train.thinned(_MAX_FOREST_WINDOWS)), _misses(backbone, validation)
-    forest, settings = fit_forest(recipe, _column_variables(present(train.values)), *misses, seed)
+    with ThreadPoolExecutor(1) as beside:
+        linear_part = beside.submit(_backbone_and_misses, train, validation, seed)
+        network = _fine_tuned(recipe, general, train, seed, _TRIAL_SHARE)
+    backbone, in_training, in_validation = linear_part.result()
+    forest, settings = fit_forest(recipe, _column_variables(present(train.values)), in_training, in_validation, seed)
     graph = Blend(network, backbone, *forest.readout()).eval()
     fitted = FittedModel(graph, forest, settings)
     shares = _shares(fitted, graph, validation, _trust(train))
@@ -96,9 +95,19 @@ def refitted(fitted: FittedModel, recipe: Recipe, general: Network, everything: 
     """With every choice made, the backbone and the network learn from the validation period too: it is the newest."""
     if not isinstance(graph := copy.deepcopy(fitted.graph), Blend):
         return fitted
-    graph.network = _fine_tuned(recipe, general, everything, seed)
-    graph.backbone.solve(graph.backbone.moments(everything, seed))
+    with ThreadPoolExecutor(1) as beside:
+        moments = beside.submit(graph.backbone.moments, everything, seed)
+        graph.network = _fine_tuned(recipe, general, everything, seed)
+    graph.backbone.solve(moments.result())
     return dataclasses.replace(fitted, graph=graph)
+
+
+def _backbone_and_misses(train: Windows, validation: Windows, seed: int) -> tuple[Backbone, Examples, Examples]:
+    backbone = Backbone(train)
+    moments = backbone.moments(train, seed)
+    backbone.choose_penalties(moments, backbone.moments(validation, seed), days=len(train) / 24)
+    backbone.solve(moments)
+    return backbone, _misses(backbone, train.thinned(_MAX_FOREST_WINDOWS)), _misses(backbone, validation)
 
 
 def _trust(train: Windows) -> float:
@@ -106,10 +115,10 @@ def _trust(train: Windows) -> float:
     return min(len(train) / (365 * 24), 1.0)
 
 
-def _fine_tuned(recipe: Recipe, general: Network, train: Windows, seed: int) -> Network:
+def _fine_tuned(recipe: Recipe, general: Network, train: Windows, seed: int, share_of_steps: float = 1) -> Network:
     network = copy.deepcopy(general)
-    steps = round(recipe.gru.steps * _trust(train))
-    rate = recipe.gru.learning_rate * _trust(train)
+    steps = round(recipe.gru.steps * share_of_steps * _trust(train))
+    rate = recipe.gru.learning_rate * math.sqrt(_trust(train))
     train_network(network, [train], msgspec.structs.replace(recipe.gru, steps=steps, learning_rate=rate), seed)
     # Part of the way back to the general weights undoes more of what one season taught than of what the site did.
     with torch.no_grad():
@@ -135,7 +144,7 @@ def _misses(backbone: Backbone, windows: Windows) -> Examples:
     rows = np.empty((len(windows), TRAINING_INPUTS.row_size), np.float32)
     targets = list[Array]()
     for batch in windows.batches():
-        features = batch.features()
+        features = batch.features
         start = sum(map(len, targets))
         linear, applies = (part.numpy() for part in backbone(torch.from_numpy(features.rows)))
         rows[start : start + len(batch)] = features.rows
@@ -149,7 +158,7 @@ def _misses(backbone: Backbone, windows: Windows) -> Examples:
 
 def _shares(fitted: FittedModel, graph: Blend, validation: Windows, trust: float) -> Array:
     """Least squares in each variable's own unit, held towards an even blend when there are few days to go on."""
-    features = validation.features()
+    features = validation.features
     with torch.no_grad():
         outputs, *others = graph.parts(*fitted.inputs(features).values())
     change, *directions, applies = (part.numpy() for part in (outputs.change, *others))

@@ -44,14 +44,14 @@ class TrainingResult(NamedTuple):
 
 def fit_site(recipe: Recipe, train: Windows, validation: Windows, seed: int) -> tuple[FittedModel, Array]:
     """The model, and its error scenarios (scenario, lead, variable)."""
+    held = validation.thinned(MAX_SCORED_WINDOWS)
     if recipe.kind == "paper":
         fitted = fit_paper(recipe, train, validation, seed)
     else:
-        fitted = fit_blend(recipe, load_network(GENERAL), train, validation, seed)
+        fitted = fit_blend(recipe, load_network(GENERAL), train, held, seed)
     error_scenarios = Model(GENERAL).error_scenarios
     # The general bands were set on years of water; a few weeks of one season would not improve them.
     if fitted.forest and (recipe.kind == "paper" or len(validation) >= _MIN_CALIBRATION_HOURS):
-        held = validation.thinned(MAX_SCORED_WINDOWS)
         edges, error_scenarios = edges_and_scenarios(
             scaled_errors(fitted.predict(held), held.future()), error_scenarios
         )
@@ -69,6 +69,7 @@ def train_site(
             "consecutive hours. Until there are more, the buoy forecasts with the general model"
         )
     train, validation = splits
+    validation = validation.with_features()
     validated, error_scenarios = fit_site(recipe, train, validation, seed)
     everything = windows_of(record, position).scorable()
     validated.weather_start = Model(GENERAL).weather_start

@@ -28,7 +28,7 @@ def edges_and_scenarios(errors: Array, fallback: Array) -> tuple[Array, Array]:
     the water. Its values are the quantiles of all the errors, which a sample of 100 would give only roughly.
     """
     edges = np.ones((2, HORIZON_HOURS, VARIABLE_COUNT))
-    error_scenarios = np.array(np.broadcast_to(fallback, (_SCENARIO_COUNT, HORIZON_HOURS, VARIABLE_COUNT)))
+    error_scenarios = fallback.copy()
     known = ~np.isnan(errors)
     fullest = np.flatnonzero(known.sum(axis=(1, 2)) >= np.median(known.sum(axis=(1, 2))))
     sample = errors[fullest[np.linspace(0, len(fullest) - 1, _SCENARIO_COUNT).astype(int)]]

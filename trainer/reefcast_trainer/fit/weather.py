@@ -64,7 +64,7 @@ def taught(
     lessons = windows[(issued % LESSON_HOURS == 0) & np.isin(issued, weather.hours)][-_MAX_LESSONS:]
     part = WeatherPart()
     part.evidence[...] = start.evidence
-    for batch in track(lessons.batches(), "Weather"):
+    for batch in track(lessons.batches(), "Weather", lessons.batch_count):
         prediction = predict(batch)
         for index, (hour, past) in enumerate(zip(batch.issued().tolist(), batch.past())):
             part.applied(Window(hour, past), weather_around(weather, hour), prediction.one(index), start)

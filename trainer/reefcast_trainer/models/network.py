@@ -183,8 +183,7 @@ def load_network(path: Path) -> Network:
         raise UserError(
             f"{path} was trained on other inputs than the table of variables now gives; rebuild it with `make general`"
         )
-    with bundle.open(NETWORK) as file:
-        graph = onnx.load_from_string(file.read()).graph
+    graph = onnx.load_from_string(bundle.read(NETWORK)[0]).graph
     network = Network()
     prefix = "network."
     weights = {w.name.removeprefix(prefix): w for w in graph.initializer if w.name.startswith(prefix)}
