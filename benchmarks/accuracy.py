@@ -21,6 +21,7 @@ from reefcast.forecast.model import Model
 from reefcast.outlets.files import write_hourly
 from reefcast_trainer.evaluate import oxygen
 from reefcast_trainer.evaluate.benchmark_data import FULL, prepare
+from reefcast_trainer.evaluate.falls import OXYGEN_RULES
 from reefcast_trainer.evaluate.replay import Forecaster, Replay
 from reefcast_trainer.files.record import Record
 from reefcast_trainer.fit.general import build, general_recipe, training_sites
@@ -72,10 +73,10 @@ def warning_levels():
     hours = []
     for site in training_sites(STATIONS.parent):
         if site.name in held_out and DO_MGL in present(site.record.values):
-            replay = Replay(oxygen.RULES)
+            replay = Replay(OXYGEN_RULES)
             for _ in replay.forecasts(forecaster, windows_of(site.record, site.position)):
                 pass
-            hours += [_onsets_and_chances(site.record, rule, replay.risks) for rule in oxygen.RULES]
+            hours += [_onsets_and_chances(site.record, rule, replay.risks) for rule in OXYGEN_RULES]
     groups = pd.concat(hours, ignore_index=True).groupby("threshold")
     rows = {
         f"under {threshold:g} mg/L, from {level}": _warning_figures(own, level)

@@ -1,13 +1,18 @@
 """Measures each item beside its rival, and rewrites the table in a page: speed.py STATIONS_FOLDER PAGE"""
 
+import os
 import re
 import sys
 import tempfile
 from pathlib import Path
 
 import speed_buoy
+import speed_link
 import speed_models
+import speed_pi
 import speed_shore
+import speed_upgrade
+from emulated import Board
 from support import REEFCAST
 from timing import Table, run, seconds
 
@@ -43,14 +48,17 @@ def files(table, stations, work):
 
 
 if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program does not compile itself at each start
     table = Table()
     stations = Path(sys.argv[1])
     page = Path(sys.argv[2])
     with tempfile.TemporaryDirectory() as name:
         files(table, stations, Path(name))
-        speed_models.measure(table, stations, Path(name))
-        speed_buoy.measure(table, Path(name))
-        speed_shore.measure(table, Path(name))
+        board = Board(Path(name, "board"))
+        speed_models.measure(table, board, stations, Path(name))
+        speed_pi.measure(table, board, Path(name, "history.csv"), Path(name))
+        for part in (speed_buoy, speed_link, speed_shore, speed_upgrade):
+            part.measure(table, Path(name))
     page.write_text(
         re.sub(r"^\| What .*\n(\|.*\n)*", lambda _: table.markdown() + "\n", page.read_text(), count=1, flags=re.M)
     )

@@ -1,17 +1,17 @@
 """Training, hindcasting and forecasting, beside the paper's forests."""
 
-import io
 import time
+import warnings
 
-import arm64
 import numpy as np
 import pandas as pd
 import rivals
 import tl2cgen
 import treelite
-from support import REEFCAST, ROOT
+from support import REEFCAST
 from timing import per_call_us, run, seconds
 
+import reefcast
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.forecast.bundle import THIS_PLATFORM
 from reefcast.forecast.features import TRAINING_INPUTS
@@ -26,12 +26,12 @@ from reefcast_trainer.windows import windows_of
 YEAR = 8760
 
 
-def measure(table, stations, work):
+def measure(table, board, stations, work):
     station = general_recipe().station[0]
     record = station.read(stations, whole=True)
     later = record.part(slice(-YEAR, None))
     earlier_hours = len(record.hours) - YEAR
-    for size, count in (("6 months", earlier_hours // 10), ("5 years", earlier_hours)):
+    for size, count, most_share in (("6 months", earlier_hours // 10, 0.5), ("5 years", earlier_hours, 0.2)):
         history = record.part(slice(count))
         write_hourly(work / "history.csv", history)
         began = time.perf_counter()
@@ -40,7 +40,7 @@ def measure(table, stations, work):
         rows, targets, scaler, _ = rivals.examples(windows_of(history, None))
         began = time.perf_counter()
         forests = [rivals.fit_forest(rows, lead) for lead in targets.swapaxes(0, 1)]
-        table.add("`train`", size, "s", ours, time.perf_counter() - began, most_share=0.5)
+        table.add("`train`", size, "s", ours, time.perf_counter() - began, most_share=most_share)
         table.add("`train`, peak memory", size, "MB", peak_mb, most=2000)
         table.add("Bundle, both architectures", size, "MB", (work / "site.reef").stat().st_size / 1e6, most=5)
         rows, _, _, kept = rivals.examples(windows_of(later, station.position), scaler)
@@ -50,7 +50,7 @@ def measure(table, stations, work):
     for size, count in (("5 weeks", YEAR // 10), ("1 year", YEAR)):
         hindcast(table, size, later.part(slice(-count, None)), forests, scaler, work)
     one_row(table, forests[11], rows, work)
-    instructions(table, graph, rows, kept, work)
+    instructions(table, board, graph, rows, kept, work)
 
 
 def whole_forecast(table, size, bundle, forests, rows, windows):
@@ -86,7 +86,13 @@ def hindcast(table, size, record, forests, scaler, work):
         lambda: run(*REEFCAST, "hindcast", work / "later.csv", "--model", work / "site.reef", "--out", work / "f.csv"),
         3,
     )
-    table.add("`hindcast`", size, "s", ours, seconds(rival), most_share=0.5)
+    rival_s = seconds(rival, 3)
+    table.add("`hindcast`", size, "s", ours, rival_s, most_share=0.5)
+    water = reefcast.read(work / "later.csv")
+    model = reefcast.load_model(work / "site.reef")
+    with warnings.catch_warnings(action="ignore"):
+        called_s = seconds(lambda: reefcast.hindcast(water, model, out=work / "f.csv"), 3)
+    table.add("`reefcast.hindcast`, from Python", size, "s", called_s, rival_s, most_share=0.5)
 
 
 def one_row(table, forest, rows, work):
@@ -98,7 +104,7 @@ def one_row(table, forest, rows, work):
         (folder := work / f"c{count}").mkdir()
         forest_c.write_c(ours := rivals.as_ours(forest), folder)
         leaves = forest_c.leaf_table(ours)
-        predict = load_forest(io.BytesIO(toolchain.build_library(folder, THIS_PLATFORM)), leaves, leaves.shape[1])
+        predict = load_forest(toolchain.build_library(folder, THIS_PLATFORM), leaves, leaves.shape[1])
         np.testing.assert_allclose(predict(padded), forest.predict(rows), atol=1e-4)
         session = onnx_session(rivals.as_onnx(forest))
         model = treelite.sklearn.import_model(forest)
@@ -135,34 +141,16 @@ for i in range(calls):
 """
 
 
-def instructions(table, graph, rows, windows, work):
+def instructions(table, board, graph, rows, windows, work):
     """The difference between 100 and 300 calls. The rival is one of its forests, times 24."""
     np.savez(work / "inputs.npz", rows=rows, past=windows.weeks(), hours=windows.issued())
     (work / "rival.onnx").write_bytes(graph)
-    arm64.build_wheels(work)
-    root = arm64.user_mode_root(work / "root", work / "wheels")
-    arm64.run("gcc", "-shared", "-fPIC", ROOT / "benchmarks/count.c", "-o", work / "count.so")
-    arm64.run(
-        "sh", "-c", "apt-get download qemu-user && dpkg -x qemu-user_*.deb qemu", cwd=work
-    )  # the static one takes no plugins
-    qemu = [
-        work / "qemu/usr/bin/qemu-aarch64",
-        "-cpu",
-        "cortex-a53",
-        "-plugin",
-        work / "count.so",
-        "-L",
-        root,
-        "-E",
-        "PYTHONHASHSEED=0",
-    ]
+    counter = board.counter("forecast")
 
     def millions(who):
-        few, many = (
-            int(arm64.run(*qemu, root / "usr/bin/python3.11", "-B", "-c", _COUNTED, work, who, calls))
-            for calls in (100, 300)
-        )
-        return (many - few) / 200e6
+        # The first run caches the bytecode.
+        _, few, many = (counter.of_running(board.python, "-c", _COUNTED, work, who, calls) for calls in (1, 100, 300))
+        return (many - few) / 200
 
     table.add(
         "One whole forecast, Cortex-A53",
