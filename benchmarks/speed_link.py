@@ -41,7 +41,13 @@ def month(table, folder):
             rig.clock.real_s_per_hour = 0.02  # so that no message is overtaken by the next hour's
             rig.run(24 * COUNTED_DAYS)
             eventually(lambda: len(heard.of("forecast")) == 24 * COUNTED_DAYS)
-    table.add("A buoy sends", "7 variables, hourly", "MB a month", month_mb(heard.received, COUNTED_DAYS), most=10)
+    table.add(
+        "A buoy sends, as MQTT messages",
+        "7 variables, hourly",
+        "MB a month",
+        month_mb(heard.received, COUNTED_DAYS),
+        most=10,
+    )
     hours = START + np.arange(WEATHER_HOURS)
     sky = HourlySeries(hours, water_and_weather(hours, seed=1)[1])
     weather = Outgoing.of(Weather.of("demo", 3600 * START, sky, CREDIT))

@@ -92,7 +92,7 @@ def hindcast(table, size, record, forests, scaler, work):
     model = reefcast.load_model(work / "site.reef")
     with warnings.catch_warnings(action="ignore"):
         called_s = seconds(lambda: reefcast.hindcast(water, model, out=work / "f.csv"), 3)
-    table.add("`reefcast.hindcast`, from Python", size, "s", called_s, rival_s, most_share=0.5)
+    table.add("`reefcast.hindcast` in Python, with no scores", size, "s", called_s, rival_s, most_share=0.5)
 
 
 def one_row(table, forest, rows, work):

@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import arm64
+import psutil
 from released import environment_of_release, unpack_release
-from support import REEFCAST, START, Mosquitto, Subscriber, eventually, process
+from support import REEFCAST, START, Mosquitto, Subscriber, process
 
 from reefcast.config import load_config
 from reefcast.simulator.instruments import VIRTUAL
@@ -86,24 +87,26 @@ class EmulatedBuoy:
             Subscriber(self._broker.port, f"reefcast/{self._name}/forecast") as heard,
         ):
             self._wake()  # which caches the bytecode, as install.sh does
-            figures = self._wake(), self._hour()
-            eventually(lambda: len(heard.received) == 4)  # the retained one, and one from each run
+            figures = self._wake(), self._hour(heard)
             assert all(forecast["model"].startswith("site@") for forecast in heard.of("forecast"))
         return figures
 
     def _wake(self):
         return self._counter.of_running(*self._command(LAST_S + 3600, "--once"), base=self._environment)
 
-    def _hour(self):
+    def _hour(self, heard):
         """The busy seconds are counted whole, and the idle ones from a sample."""
         environment = self._counter.environment(self._environment)
-        with process(self._command(LAST_S + 3600 - LEAD_S), env=environment, stderr=subprocess.DEVNULL):
-            counts = []
-            for wait_s in (LEAD_S - 2, BUSY_S, IDLE_S):
-                time.sleep(wait_s)
-                counts.append(self._counter.millions())
-        before, after, last = counts
-        return after - before + (last - after) * (3600 - BUSY_S) / IDLE_S
+        with process(self._command(LAST_S + 3600 - LEAD_S), env=environment, stderr=subprocess.DEVNULL) as daemon:
+            time.sleep(LEAD_S - 2)
+            before = self._counter.millions()
+            time.sleep(BUSY_S)
+            after = self._counter.millions()
+            assert len(heard.received) == 4  # the retained forecast, and one from each run
+            assert not psutil.Process(daemon.pid).children(), "the hour's work ran into the idle sample"
+            time.sleep(IDLE_S)
+            idle = self._counter.millions() - after
+        return after - before + idle * (3600 - BUSY_S) / IDLE_S
 
 
 def measure(table, board, history, work):

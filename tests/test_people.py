@@ -16,6 +16,7 @@ from reefcast_shore.settings import Recipient, Webhook, load_watch_config
 
 HYPOXIA = "north: Oxygen below 2 mg/L, at 1 mg/L"
 STILL = "north: Still: Oxygen below 2 mg/L, at 1 mg/L"
+STANDING = "north: Standing: Oxygen below 2 mg/L, at 1 mg/L"
 UNANSWERED = "north: Unanswered: Oxygen below 2 mg/L, at 1 mg/L"
 
 
@@ -125,22 +126,51 @@ def test_an_alarm_repeats_further_and_further_apart_and_then_goes_to_the_second_
     assert ntfy.titles("partner") == [UNANSWERED, "north: Ended: Oxygen below 2 mg/L"]
 
 
-def test_someone_added_during_an_alarm_is_told_of_it_once_and_then_chased(farm, ntfy):
+def person(ntfy, name, **settings):
+    return Recipient(name=name, urls=[ntfy.url(name)], **settings)
+
+
+def test_whoever_a_standing_alarm_comes_to_concern_is_told_of_it_once_and_then_chased(farm, ntfy):
+    farm.restart_watch(recipient=[person(ntfy, "moved", buoys=["south"]), person(ntfy, "old")])
     farm.configure(top="sample_minutes = 1")
     farm.water = hypoxic_from(0)
     farm.run(1 / 60)
     people = [
-        Recipient(name="new", urls=[ntfy.url("new")], repeat_after_minutes=5),
-        Recipient(name="elsewhere", urls=[ntfy.url("elsewhere")], buoys=["south"]),
+        person(ntfy, "old"),
+        person(ntfy, "moved"),
+        person(ntfy, "new", repeat_after_minutes=5),
+        person(ntfy, "calm", severities=["watch"]),
+        person(ntfy, "elsewhere", buoys=["south"]),
     ]
+    farm.restart_watch(recipient=people)  # and at once again, before it has told anyone
     farm.restart_watch(recipient=people)
-    standing = "north: Standing: Oxygen below 2 mg/L, at 1 mg/L"
-    assert eventually(lambda: ntfy.titles("new")) == [standing]
+    eventually(lambda: ntfy.titles("new"))
+    farm.settle()
     farm.restart_watch(recipient=people)
     wait(farm, 5)
     eventually(lambda: STILL in ntfy.titles("new"))
-    assert ntfy.titles("new") == [standing, STILL] and ntfy.titles("elsewhere") == []
+    assert {each.name: ntfy.titles(each.name) for each in people} == {
+        "old": [HYPOXIA],
+        "moved": [STANDING],
+        "new": [STANDING, STILL],
+        "calm": [STANDING.replace("below 2", "below 4")],
+        "elsewhere": [],
+    }
     assert len(farm.phone.notices) == 1
+
+
+def test_a_newcomer_hears_that_a_buoy_is_silent_and_not_its_stale_alarm(farm, ntfy):
+    farm.water = hypoxic_from(0)
+    farm.run(0.2)
+    farm.pass_minutes(24 * 60)
+    eventually(lambda: farm.phone.titled("silent"))
+    farm.settle()
+    farm.restart_watch(recipient=[person(ntfy, "new")])
+    eventually(lambda: ntfy.titles("new"))
+    farm.let_shore_tick()
+    assert ntfy.titles("new") == ["north: buoy silent"] and len(farm.phone.titled("silent")) == 1
+    farm.run(0.2)
+    eventually(lambda: STANDING in ntfy.titles("new"))
 
 
 def test_acknowledging_stops_the_repeats_but_not_those_of_a_relapse(farm, ntfy, on_call):

@@ -17,13 +17,13 @@ from reefcast_shore.archive.database import Archive, ArchiveError
 from reefcast_shore.archive.stored import StoredBuoy
 from reefcast_shore.buoy import SILENT_AFTER_S, Arrival, Buoy, Payload, Report, clock_s_of
 from reefcast_shore.fleet import MAX_BUOYS, Fleet
-from reefcast_shore.notices import announcer, chores, fleet_words
+from reefcast_shore.notices import announcer, chores, fleet_words, newcomers
 from reefcast_shore.notices.chases import Chaser
 from reefcast_shore.notices.notice import News
 from reefcast_shore.notices.post import Post
 from reefcast_shore.notices.silence import SilenceWatch
 from reefcast_shore.notices.told import Told
-from reefcast_shore.settings import Person, WatchConfig
+from reefcast_shore.settings import WatchConfig
 
 log = logging.getLogger(__name__)
 _FRESH_S = 15 * 60
@@ -71,12 +71,12 @@ class Desk:
         self._news_due: dict[str, _Lull] = {}
         self._catch_up_due: dict[str, _Lull] = {}
         self._unsaved: set[str] = set()
-        self._newcomers: list[Person] = []
-        self._told_before: dict[str, set[str]] = {}  # by buoy: the raisings that stood at the start
+        self._owed_to_newcomers: set[str] = set()  # buoys whose alerts may predate this configuration
         self._heard_live: set[str] = set()  # so their times are by this clock
         self._wall_offset_s = _wall_offset_s()
         self._saved_changes = -1  # so that the outboxes of this configuration are saved
         self._next_save_s = 0.0
+        self._has_checked_silence = False
         try:
             self._restore()
         except ArchiveError as error:
@@ -84,12 +84,12 @@ class Desk:
 
     def _restore(self) -> None:
         with self._archive.writing() as database:
-            self._newcomers = self.post.restore(state.waiting(database))
+            self.post.restore(state.waiting(database))
             for name, saved in state.buoys(database).items():
                 if name not in self.fleet.retired:
                     self.fleet.buoys[name], self.told[name] = saved.loaded(name, self.now_s())
                     self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
-                    self._told_before[name] = set(self.told[name].standing)
+                    self._owed_to_newcomers.add(name)
             self.client_id = state.client_id(database)
             self.alerts_kept_since_s = state.alerts_kept_since_s(database)
             if state.note_boot(database, Clock().boot):  # a power cut takes the broker or the router down too
@@ -181,8 +181,10 @@ class Desk:
     def _tell_news(self, name: str) -> None:
         self._news_due.pop(name, None)
         told = self.told[name]
+        before = newcomers.troubles(told)
         for news in announcer.news(self.fleet.buoys[name], told, partial(self._observations, name), self.now_s()):
             self._chaser.tell(news, told, self.now_s())
+        newcomers.note_audience(name, told, before, self.post.people)
         self._unsaved.add(name)
         if told.untold.keys() - told.standing.keys():
             self._catch_up_due.setdefault(name, _Lull(quiet_s=2, deadline_s=time.monotonic() + 600))
@@ -219,13 +221,14 @@ class Desk:
             self.post.tell(news)
 
     def _tell_newcomers(self, now_s: float) -> None:
-        while self._told_before:
-            name, keys = self._told_before.popitem()
-            told = self.told[name]
-            if not keys.isdisjoint(told.standing):
-                self._unsaved.add(name)
-                for person in self._newcomers:
-                    self._chaser.tell_newcomer(person, self.fleet.buoys[name], told, now_s)
+        """A silent buoy's alerts may be long over, so they wait until it is heard."""
+        for name in list(self._owed_to_newcomers):
+            buoy = self.fleet.buoys[name]
+            if not buoy.silent(now_s) and name not in self._news_due:
+                self._owed_to_newcomers.remove(name)
+                if self.told[name].standing:
+                    newcomers.tell_of_alerts(self.post, buoy, self.told[name], now_s)
+                    self._unsaved.add(name)
 
     def _chase(self, now_s: float) -> None:
         for name, told in self.told.items():
@@ -245,7 +248,18 @@ class Desk:
         with self._lock:
             found = self._silence.check_buoys(self.fleet.buoys.values(), self.told, self.now_s())
             self.post.tell_of_fleet(found)
-            self._unsaved.update(name for news in found for name in news.buoys)
+            for name in {name for news in found for name in news.buoys}:
+                told = self.told[name]
+                newcomers.note_audience(name, told, told.standing, self.post.people)
+                self._unsaved.add(name)
+            if not self._has_checked_silence:
+                self._has_checked_silence = True
+                self._tell_newcomers_of_silence()
+
+    def _tell_newcomers_of_silence(self) -> None:
+        silent = [buoy for buoy in self.fleet.buoys.values() if buoy.silent(self.now_s())]
+        newcomers.tell_of_silence(self.post, silent, self.told)
+        self._unsaved.update(buoy.name for buoy in silent)
 
     def check_chores(self, daily_lows_v: Mapping[str, Array]) -> None:
         """For the buoys that `daily_lows_v` names, with the lows of their batteries."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -72,9 +71,7 @@ class Windows:
         hours: Array = stretches[self.origins + 1 - past_hours]
         return hours
 
-    @cached_property
     def features(self) -> Features:
-        """Kept, since two models often read the same batch."""
         if self.known_features:
             return self.known_features
         pieces = (self[start : start + _CACHED_WINDOWS] for start in range(0, len(self), _CACHED_WINDOWS))
@@ -85,8 +82,8 @@ class Windows:
         return Features(*map(np.concatenate, zip(*made)))
 
     def with_features(self) -> "Windows":
-        """For windows that are read many times: every part of them then shares one making of the features."""
-        return replace(self, known_features=self.features)
+        """For windows that are read more than once: every part of them then shares one making of the features."""
+        return replace(self, known_features=self.features())
 
     def period(self) -> tuple[str, str]:
         """The first and last hours that have a value, in ISO 8601."""

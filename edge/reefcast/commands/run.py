@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 from argparse import Namespace
+from contextlib import suppress
 
 from reefcast.daemon import host
 from reefcast.daemon.clock import Clock
@@ -24,8 +25,10 @@ def main(arguments: Namespace) -> None:
     host.share_one_heap()
     start: Start | None = Start(in_force(arguments.config))
     previous = None
-    # Before any thread starts. A daemon would keep the copy's memory for an hour, so only a short wake has one.
-    worker = ForkedWorker() if arguments.once else None
+    worker = None
+    if arguments.once:  # a daemon would pay for the copy's memory all hour
+        with suppress(OSError):  # measuring needs no worker, and the forecast starts its own
+            worker = ForkedWorker()
     while start:
         log.info("the configuration is %s", start.setup.describe())
         daemon = Daemon(start.setup.config, Clock(), arguments.once, start, worker)

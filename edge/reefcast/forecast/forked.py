@@ -14,6 +14,7 @@ class ForkedWorker:
         from_worker, replies = os.pipe()
         self._pid = os.fork()
         if not self._pid:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # the daemon decides when this ends
             os.close(to_worker)  # so that the requests end when the daemon does
             os.close(from_worker)
             _serve_and_exit(requests, replies)

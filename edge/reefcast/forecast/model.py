@@ -38,8 +38,8 @@ def _agree(found: Array, expected: Array) -> bool:
 class Model:
     """Callers' arrays have the `variable` axis of this release, whatever the bundle's own is."""
 
-    def __init__(self, path: Path, for_one_use: bool = False) -> None:
-        """`for_one_use` makes it quicker to load, and slower to run."""
+    def __init__(self, path: Path, optimized: bool = True) -> None:
+        """Optimizing the graph costs more than dozens of forecasts, and makes each a little quicker."""
         bundle = parts.Bundle(path)
         self.path = path
         self._bundle = bundle
@@ -53,7 +53,7 @@ class Model:
             raise UserError(f"{path} has no usable {parts.SCENARIOS}; train it again")
         self.error_scenarios = self._on_our_axis(scenarios)  # (scenario, lead, variable)
         (graph,) = bundle.read(parts.NETWORK)
-        self._session = onnx_session(graph, optimized=not for_one_use)
+        self._session = onnx_session(graph, optimized)
         self._feed_names = [each.name for each in self._session.get_inputs()]
         self._forest = None
         if self.manifest.forest_outputs:

@@ -19,7 +19,7 @@ from reefcast.forecast.model import Model
 
 @lru_cache(maxsize=2)
 def _load(path: Path, _version: tuple[int, int]) -> Model:
-    model = Model(path, for_one_use=True)
+    model = Model(path, optimized=False)
     model.self_test()
     return model
 

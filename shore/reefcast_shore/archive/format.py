@@ -85,7 +85,6 @@ CREATE TABLE waiting (
 INSERT INTO waiting SELECT 'webhook', sequence, title, text, priority, subjects FROM notices;
 DROP TABLE notices;
 CREATE TABLE outboxes (key TEXT PRIMARY KEY);
-INSERT INTO outboxes VALUES ('webhook');
 ALTER TABLE identity ADD COLUMN secret TEXT;
 ALTER TABLE identity ADD COLUMN alerts_since_s REAL;
 UPDATE identity SET alerts_since_s = (SELECT max(utc_s) FROM observations WHERE utc_s <= 0 + strftime('%s'))

@@ -57,6 +57,7 @@ class StoredTold(Struct):
     reminded_s: dict[str, float] = field(default_factory=dict)
     since_s: dict[str, float] = field(default_factory=dict)
     unserviced_since_s: float | None = None
+    audience: dict[str, list[str]] = field(default_factory=dict)
 
 
 class StoredBuoy(Struct):

@@ -1,6 +1,6 @@
 """Repeating a measured alarm, and then passing it to a second person, until it is acknowledged or ends."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from reefcast.core.alert import Alert
@@ -12,7 +12,7 @@ from reefcast_shore.notices.notice import News
 from reefcast_shore.notices.post import Post
 from reefcast_shore.notices.told import Acknowledgement, Chase, Told
 from reefcast_shore.notices.words import Context
-from reefcast_shore.settings import Person, Recipient
+from reefcast_shore.settings import Recipient
 
 # In a recipient's `repeat_after_minutes`: before each repeat, and lastly before the second person is told.
 _WAITS = (1, 2, 4, 4)
@@ -28,9 +28,16 @@ def _repeat_subject(buoy: str, chase: Chase) -> str:
     return f"{buoy}/repeat/{chase.person.encode().hex()}/{chase.began_s}"
 
 
-def _begin_chase(person: Recipient, news: News, told: Told, now_s: float) -> None:
-    if news.raises and person.repeat_after_minutes and "alarm" in person.severities and news.is_for(person):
-        told.chases.append(Chase(person.name, list(news.raises), now_s, now_s + _wait_s(person, 0)))
+def _not_chasing(person: Recipient, names: Iterable[str], told: Told) -> list[str]:
+    """Nobody is chased twice for one alarm, so two people can stand in for each other."""
+    known = {name for chase in told.chases if chase.person == person.name for name in chase.names}
+    return [name for name in names if name not in known]
+
+
+def begin_chase(person: Recipient, alarm_names: Iterable[str], told: Told, now_s: float) -> None:
+    """If the person asks for repeats."""
+    if person.repeat_after_minutes and (names := _not_chasing(person, alarm_names, told)):
+        told.chases.append(Chase(person.name, names, now_s, now_s + _wait_s(person, 0)))
 
 
 class Chaser:
@@ -45,20 +52,8 @@ class Chaser:
         self._forget(str(news.buoy), told, (set(news.closes) - standing) | set(news.raises))
         self._post.tell(news, also=involved)
         for person in self._post.recipients.values():
-            _begin_chase(person, news, told, now_s)
-
-    def tell_newcomer(self, person: Person, buoy: Buoy, told: Told, now_s: float) -> None:
-        """Of the alerts that others were told of before this person was in the configuration."""
-        context = Context.of(buoy, now_s)
-        alerts = [with_reading(buoy, alert, context) for alert in told.standing.values()]
-        alarms = [alert.name for alert in _unanswered(buoy, told)]
-        in_words = partial(words.raised, context, alerts, prefix="Standing: ")
-        news = News({alert.severity for alert in alerts}, in_words, buoy.name, raises=alarms)
-        if news.is_for(person):
-            self._post.send(person, in_words(person.style), buoy.name)
-        if isinstance(person, Recipient):
-            told.chases = [chase for chase in told.chases if chase.person != person.name]
-            _begin_chase(person, news, told, now_s)
+            if "alarm" in person.severities and news.is_for(person):
+                begin_chase(person, news.raises, told, now_s)
 
     def _forget(self, buoy: str, told: Told, names: Collection[str]) -> None:
         for chase in told.chases:
@@ -118,9 +113,7 @@ class Chaser:
         now_s = context.now_s
         reason = f"{chase.person} has not acknowledged this in {duration(now_s - chase.began_s)}.{self._advice}"
         self._post.send(second, words.raised(context, alarms, second.style, "Unanswered: ", reason), context.buoy)
-        # Nobody is chased twice for one alarm, so two people can stand in for each other.
-        known = {name for each in told.chases if each.person == second.name for name in each.names}
-        if names := [alert.name for alert in alarms if alert.name not in known]:
+        if names := _not_chasing(second, [alert.name for alert in alarms], told):
             due_s = now_s + _wait_s(second, 0) if second.repeat_after_minutes else None
             told.chases.append(Chase(second.name, names, now_s, due_s))
 

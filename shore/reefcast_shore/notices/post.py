@@ -58,11 +58,8 @@ class Post:
         """A reminder reaches the webhook at any hour, since its priority tells it to make no sound."""
         return person is not WEBHOOK and person.style.local(self._now_s()).hour not in _DAYTIME_HOURS
 
-    def restore(self, saved: Waiting) -> list[Person]:
-        """What waited for a URL that has gone passes to that person's new one, which has not had it.
-
-        Returns the newcomers: those whom no earlier notice can have reached, or is still to reach.
-        """
+    def restore(self, saved: Waiting) -> None:
+        """What waited for a URL that has gone passes to that person's new one, which has not had it."""
         outboxes = {route.key: route.outbox for route in self._routes}
         new = [key for key in outboxes if key not in saved]
         for key, notices in saved.items():
@@ -74,8 +71,6 @@ class Post:
                 outboxes[heirs[0]].restore(notices)
             elif notices:
                 log.warning("%d notices waited for a service that has left the configuration", len(notices))
-        known = {route.person.name for route in self._routes if route.key not in new}
-        return [person for person in self.people if person.name not in known]
 
     def start(self) -> None:
         for route in self._routes:

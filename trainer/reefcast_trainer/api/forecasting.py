@@ -129,9 +129,9 @@ def _replay(
     manifest = model.manifest
     place = position or manifest.position
     tally = None
-    general = None
+    rivals = []
     if on_forecasts is None or outputs.report:
-        general = None if manifest.is_general else Forecaster.of(Model(GENERAL), weather)
+        rivals = [] if manifest.is_general else [Forecaster.of(Model(GENERAL), weather)]
         has_learnt_here = manifest.fitted_to_site and "position" not in unlike
         tally = Tally(manifest.label, manifest.is_general, manifest.learnt_period if has_learnt_here else None)
     rules = rules_from(presets=[], own=[], off=[]) if tally or outputs.alerts or outputs.risks else []
@@ -140,13 +140,14 @@ def _replay(
     site = _site_for(outputs.out, record.station, position, None if unlike else manifest.position)
     count = 0
     with forecast_files.writing(outputs.out, site, manifest.label, present(record.hourly.values)) as write:
-        for batch, prediction, generals in replay.beside(general, Forecaster.of(model, weather), windows):
+        for replayed in replay.beside(rivals, Forecaster.of(model, weather), windows):
+            batch, prediction = replayed.windows, replayed.own
             count += int((~np.isnan(prediction.value)).any(axis=(1, 2)).sum())
             write(batch.issued(), prediction)
             if on_forecasts:
                 on_forecasts(batch.issued(), prediction)
             if tally:
-                tally.add(batch, prediction, generals)
+                tally.add(replayed)
         if outputs.alerts and isinstance(replay, ReplayWithAlerts):
             raisings = replay.finish()
             write_rows(outputs.alerts, forecast_files.alert_rows(raisings))

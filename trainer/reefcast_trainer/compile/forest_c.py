@@ -29,7 +29,7 @@ _LEAVES_PER_FILE = 12_000
 _LESS_OR_EQUAL = 3  # treelite's operator codes
 _GREATER = 4
 
-# Edits to tl2cgen's output. `verify` checks the result.
+# Edits to tl2cgen's output, in order: the first ones find each tree by its indentation. `verify` checks the result.
 _EDITS = {
     # A leaf leaves its tree in one jump. Unoptimized, it would take one for each `else` around it.
     r"(?m)^  if ": "do { if ",

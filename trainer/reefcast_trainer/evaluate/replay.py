@@ -42,7 +42,7 @@ class Forecaster(NamedTuple):
     def of(cls, model: Model, weather: HourlySeries | None = None) -> "Forecaster":
         def predict(windows: Windows) -> Prediction:
             if model.reads(TRAINING_INPUTS, windows.position):
-                return model.predict_from(windows.features)
+                return model.predict_from(windows.features())
             return model.predict(windows.weeks(), windows.issued(), windows.position)
 
         return cls(predict, model.error_scenarios, weather, model.weather_start if weather else None)
@@ -76,6 +76,15 @@ class RuleHour(NamedTuple):
     warned: bool
 
 
+class Replayed(NamedTuple):
+    """The forecasts of one batch."""
+
+    windows: Windows
+    naive: Array  # (window, kind, lead, variable)
+    own: Prediction
+    rivals: list[Prediction]
+
+
 class Replay:
     """Of the hourly step alone, which is all that forecasts and warnings need."""
 
@@ -86,23 +95,23 @@ class Replay:
 
     def forecasts(self, forecaster: Forecaster, windows: Windows) -> Iterator[tuple[Windows, Prediction]]:
         """Batches of windows, each with its forecasts (window, lead, variable) as the buoy would issue them."""
-        return ((batch, prediction) for batch, prediction, _ in self.beside(None, forecaster, windows))
+        return ((each.windows, each.own) for each in self.beside([], forecaster, windows))
 
-    def beside(
-        self, rival: Forecaster | None, forecaster: Forecaster, windows: Windows
-    ) -> Iterator[tuple[Windows, Prediction, Prediction]]:
-        """As `forecasts`, and then those that a buoy with the rival would issue. With no rival, they are the same."""
+    def beside(self, rivals: Sequence[Forecaster], forecaster: Forecaster, windows: Windows) -> Iterator[Replayed]:
+        """As `forecasts`, and with those that a buoy with each rival would issue."""
 
-        def predicted(batch: Windows) -> tuple[Windows, Array, Prediction, Prediction | None]:
-            return batch, naive_forecasts(batch.past()), forecaster.predict(batch), rival and rival.predict(batch)
+        def predicted(batch: Windows) -> Replayed:
+            if rivals:
+                batch = batch.with_features()
+            others = [rival.predict(batch) for rival in rivals]
+            return Replayed(batch, naive_forecasts(batch.past()), forecaster.predict(batch), others)
 
-        rivals_buoy = Replay()
-        every = map_ahead(predicted, windows.batches())
-        for batch, naive, own, other in track(every, "Forecasting", windows.batch_count):
-            self._issue(forecaster, batch, naive, own)
-            if rival and other:
-                rivals_buoy._issue(rival, batch, naive, other)
-            yield batch, own, other or own
+        buoys = [Replay() for _ in rivals]
+        for each in track(map_ahead(predicted, windows.batches()), "Forecasting", windows.batch_count):
+            self._issue(forecaster, each.windows, each.naive, each.own)
+            for buoy, rival, prediction in zip(buoys, rivals, each.rivals):
+                buoy._issue(rival, each.windows, each.naive, prediction)
+            yield each
 
     def _issue(self, forecaster: Forecaster, batch: Windows, naives: Array, prediction: Prediction) -> None:
         """Changes the model's prediction into the published one. Batches must come in order."""

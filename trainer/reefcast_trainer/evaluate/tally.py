@@ -11,10 +11,9 @@ from reefcast.core.arrays import Array
 from reefcast.core.series import HORIZON_HOURS
 from reefcast.core.times import HOUR_S, hour_moment
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT, VARIABLES
-from reefcast.forecast.naive import NAIVE_NAMES, naive_forecasts
-from reefcast.forecast.prediction import Prediction
+from reefcast.forecast.naive import NAIVE_NAMES
 from reefcast_trainer.evaluate.falls import falls_table, oxygen_by_hour
-from reefcast_trainer.evaluate.replay import RuleHour
+from reefcast_trainer.evaluate.replay import Replayed, RuleHour
 from reefcast_trainer.windows import Windows
 
 _ERROR_HEADINGS = {
@@ -136,7 +135,11 @@ class Tally:
         self._scored_hours: list[Array] = [np.empty(0, np.int64)]
         self._trained_count = 0
 
-    def add(self, batch: Windows, prediction: Prediction, general: Prediction) -> None:
+    def add(self, replayed: Replayed) -> None:
+        """Its one rival is the general model, unless that is the model itself."""
+        batch = replayed.windows
+        prediction = replayed.own
+        general = prediction if self._is_general else replayed.rivals[0]
         issued = batch.issued()
         is_made = ~np.isnan(prediction.value).all(axis=(1, 2))
         is_learnt = np.zeros(len(batch), bool)
@@ -147,7 +150,7 @@ class Tally:
         if not kept.size:
             return
         actual = batch[kept].future()
-        naive = naive_forecasts(batch[kept].past()).swapaxes(0, 1)
+        naive = replayed.naive[kept].swapaxes(0, 1)
         errors = np.array([prediction.value[kept], general.value[kept], *naive]) - actual
         known = ~np.isnan(errors).any(axis=0)
         lower, upper = (edge[kept] for edge in prediction.band())

@@ -27,8 +27,8 @@ def validation_scores(name: str, training: TrainingResult) -> Scores:
     tally = Tally(name, is_general=False, learnt_period=None)
     replay = Replay(OXYGEN_RULES)
     forecaster = Forecaster(training.validated.predict, training.error_scenarios)
-    for batch, prediction, general in replay.beside(Forecaster.of(Model(GENERAL)), forecaster, training.validation):
-        tally.add(batch, prediction, general)
+    for replayed in replay.beside([Forecaster.of(Model(GENERAL))], forecaster, training.validation):
+        tally.add(replayed)
     return tally.scores(training.validation, replay.risks)
 
 

@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 
 def usual_spread(windows: Windows) -> Array:
     """(variable,): the mean spread of the windows, in own units; 0 for an absent variable."""
-    features = windows.thinned(_SAMPLED_WINDOWS).features
+    features = windows.thinned(_SAMPLED_WINDOWS).features()
     alive = ~np.isnan(features.last)
     spread: Array = (features.spread * alive).sum(axis=(0, 1)) / np.maximum(alive.sum(axis=(0, 1)), 1)
     return spread

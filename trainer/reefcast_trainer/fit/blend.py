@@ -144,7 +144,7 @@ def _misses(backbone: Backbone, windows: Windows) -> Examples:
     rows = np.empty((len(windows), TRAINING_INPUTS.row_size), np.float32)
     targets = list[Array]()
     for batch in windows.batches():
-        features = batch.features
+        features = batch.features()
         start = sum(map(len, targets))
         linear, applies = (part.numpy() for part in backbone(torch.from_numpy(features.rows)))
         rows[start : start + len(batch)] = features.rows
@@ -158,7 +158,7 @@ def _misses(backbone: Backbone, windows: Windows) -> Examples:
 
 def _shares(fitted: FittedModel, graph: Blend, validation: Windows, trust: float) -> Array:
     """Least squares in each variable's own unit, held towards an even blend when there are few days to go on."""
-    features = validation.features
+    features = validation.features()
     with torch.no_grad():
         outputs, *others = graph.parts(*fitted.inputs(features).values())
     change, *directions, applies = (part.numpy() for part in (outputs.change, *others))

@@ -51,7 +51,7 @@ class FittedModel:
             return [output.numpy() for output in self.graph.eval()(*self.inputs(features).values())]
 
     def predict(self, windows: Windows) -> Prediction:
-        every = (batch.features for batch in windows.batches())
+        every = (batch.features() for batch in windows.batches())
         pieces = [in_own_units(features, *self.outputs(features)) for features in every]
         return Prediction(*map(np.concatenate, zip(*pieces)))
 

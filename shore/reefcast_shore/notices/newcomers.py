@@ -1,0 +1,63 @@
+"""Telling of what already stands to whoever it has come to concern since, by a change of the configuration."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from reefcast.core.alert import Severity
+from reefcast_shore.buoy import Buoy, is_measured_alarm
+from reefcast_shore.notices import fleet_words, words
+from reefcast_shore.notices.announcer import with_reading
+from reefcast_shore.notices.chases import begin_chase
+from reefcast_shore.notices.post import WEBHOOK, Post
+from reefcast_shore.notices.told import Told
+from reefcast_shore.notices.words import Context
+from reefcast_shore.settings import Person
+
+_SILENCE = "silence"  # beside the keys of raisings
+
+
+def troubles(told: Told) -> dict[str, Severity]:
+    """What stands, by its key in `Told.audience`."""
+    found = {key: alert.severity for key, alert in told.standing.items()}
+    return found | {_SILENCE: "alarm"} if told.silent else found
+
+
+def _concerns(person: Person, buoy: str, severity: Severity) -> bool:
+    return person.looks_after(buoy) and severity in person.severities
+
+
+def note_audience(buoy: str, told: Told, before: Collection[str], people: Collection[Person]) -> None:
+    """Call it once news has been told. `before` is the `troubles` that there were."""
+    now = troubles(told)
+    told.audience = {key: names for key, names in told.audience.items() if key in now}
+    for key in now.keys() - before:
+        told.audience[key] = [person.name for person in people if _concerns(person, buoy, now[key])]
+
+
+def _joins(person: Person, buoy: str, told: Told, key: str) -> bool:
+    """Whether it is news to this person, who from now on counts as told."""
+    audience = told.audience.setdefault(key, [WEBHOOK.name])  # release 0.1 kept none, and told nobody else
+    if person.name in audience or not _concerns(person, buoy, troubles(told)[key]):
+        return False
+    audience.append(person.name)
+    return True
+
+
+def tell_of_silence(post: Post, buoys: Iterable[Buoy], told: Mapping[str, Told]) -> None:
+    heard_s = {buoy.name: buoy.heard_s or buoy.first_seen_s for buoy in buoys if told[buoy.name].silent}
+    for person in post.people:
+        if own := [name for name in heard_s if _joins(person, name, told[name], _SILENCE)]:
+            post.send(person, fleet_words.silent(heard_s, own, person.style), own[0] if len(own) == 1 else None)
+
+
+def tell_of_alerts(post: Post, buoy: Buoy, told: Told, now_s: float) -> None:
+    context = Context.of(buoy, now_s)
+    for person in post.people:
+        alerts = [alert for key, alert in told.standing.items() if _joins(person, buoy.name, told, key)]
+        if not alerts:
+            continue
+        answered_by = {told.acknowledged[alert.name].by for alert in alerts if alert.name in told.acknowledged}
+        reason = f"Acknowledged by {', '.join(sorted(answered_by))}." if answered_by else ""
+        current = [with_reading(buoy, alert, context) for alert in alerts]
+        post.send(person, words.raised(context, current, person.style, "Standing: ", reason), buoy.name)
+        if recipient := post.recipients.get(person.name):
+            begin_chase(recipient, [alert.name for alert in alerts if is_measured_alarm(alert)], told, now_s)
