@@ -189,6 +189,7 @@ def test_last_tuesday_night_is_a_few_touches_away(farm, screens):
         day = f"Tue, Jul 7, 2026: {oxygen.min():.1f} to {oxygen.max():.1f} mg/L; forecast"
         expect(touch(chart, 58.5 / 61)).to_contain_text(day)
         page.get_by_role("link", name="Day", exact=True).tap()
+        expect(page.get_by_role("link", name="Day", exact=True)).to_have_attribute("aria-current", "true")
         page.get_by_label("From").fill("2026-07-07")
         expect(chart).to_contain_text(f"Lowest {oxygen.min():.1f} mg/L, Tuesday")
         expect(touch(chart, 0.5)).to_have_text(

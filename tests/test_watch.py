@@ -37,14 +37,16 @@ def test_every_observation_is_kept_ashore_once_even_while_watch_is_away(rig, sho
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")[list(FORECAST_VARIABLES)], rig.values[:8])
 
 
-def test_the_test_command_reaches_the_phone_or_says_why_not(phone, tmp_path):
-    (tmp_path / "watch.toml").write_text(f'[webhook]\nurl = "{phone.url}"')
+def test_the_test_command_reaches_the_phone_or_says_why_not(phone, broker, tmp_path):
+    (tmp_path / "watch.toml").write_text(f'[mqtt]\nport = {broker.port}\n[webhook]\nurl = "{phone.url}"')
     phone.answer = lambda notice: 503
     problem = reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook", ok=False)
     assert "answered 503" in problem and "/topic" not in problem
     phone.answer = lambda notice: 200
-    reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook")
+    assert "accepted the login" in reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook")
     assert phone.titled("test")
+    broker.__exit__()
+    assert "no alarm can arrive" in reefcast("watch", "--config", tmp_path / "watch.toml", "--test-webhook")
 
 
 def test_bad_messages_and_foreign_hosts_disturb_nothing(rig, shore, heard):

@@ -127,6 +127,8 @@ def main(arguments: Namespace) -> None:
         where = f"The page is at {page}"
         if watched:
             where += " and Ctrl-C ends the demo."
+        else:
+            where += f" until the demo ends, after {count} simulated hours."
         print(f"Broker {mqtt.host}:{mqtt.port}, topics reefcast/{config.buoy}/#. {where}")
         print(f"Forecasts start after {MIN_HISTORY_HOURS} simulated hours.", flush=True)
         if watched:

@@ -276,6 +276,10 @@ class Health(Message, kw_only=True):
     takes_commands: bool = False
     refused_commands: dict[str, int] = {}  # by cause
 
+    def losses(self) -> dict[str, int]:
+        """The drops that matter. An old `health` gives way to each new one, and nothing is lost by that."""
+        return {kind: count for kind, count in self.drops.items() if kind != "superseded_health"}
+
 
 WEATHER_HOURS = 43  # so that it reaches a day ahead for 18 hours, in under 2 kB
 MAX_WEATHER_BYTES = 4000

@@ -5,14 +5,18 @@ import signal
 import sys
 import time
 from argparse import Namespace
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from reefcast.broker import BrokerError
+from reefcast.core.reading import new_id
 from reefcast.core.weather import WEATHER_VARIABLES
 from reefcast.errors import UserError
 from reefcast.outlets.export import export
 from reefcast.outlets.files import check_table, weather_beside, write_hourly
 from reefcast.outlets.series import Site
+from reefcast.uplink.link import Link
 from reefcast_shore.archive import state, weather
 from reefcast_shore.archive.database import Archive
 from reefcast_shore.archive.format import FILE_NAME
@@ -59,6 +63,7 @@ def _test_webhook(config: WatchConfig) -> None:
         )
     _send_trial(WEBHOOK, [partial(webhook.post, config.webhook)])
     print("The webhook accepted a test notification.")
+    _test_broker(config)
 
 
 def _test_recipient(config: WatchConfig, name: str) -> None:
@@ -69,6 +74,18 @@ def _test_recipient(config: WatchConfig, name: str) -> None:
         )
     _send_trial(recipients[name], services_of(recipients[name]))
     print(f"Every service of {name} accepted a test notification.")
+    _test_broker(config)
+
+
+def _test_broker(config: WatchConfig) -> None:
+    """A phone may be set up before the broker is, so this does not fail the command."""
+    try:
+        with closing(Link(config.mqtt, f"reefcast-test-{new_id()[:8]}")) as link:
+            link.client.disconnect()
+    except (BrokerError, UserError) as error:
+        print(f"But no alarm can arrive until `watch` reaches the broker: {error}")
+    else:
+        print(f"The broker at {config.mqtt.host} accepted the login.")
 
 
 def _watch(config: WatchConfig) -> None:

@@ -13,6 +13,7 @@ from reefcast.config import Config
 from reefcast.core.flags import words_of
 from reefcast.core.reading import Reading, Stamp, Value, new_id
 from reefcast.core.weather import WEATHER
+from reefcast.daemon import visits
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.host import describe_system
 from reefcast.daemon.timeline import follow, resume
@@ -125,7 +126,8 @@ def probe_broker(config: Config, beside_daemon: bool) -> list[str]:
         return [str(error)]
     if answer.refusal:
         return [
-            f"the broker refused a message under {topic(config.buoy, '')} ({answer.refusal}); check its access rules"
+            f"the broker refused a message under {topic(config.buoy, '')} ({answer.refusal}); check its access rules. "
+            "Under the example's, `username` must be the same as `buoy`"
         ]
     if not proven:
         return [no_echo_advice(config.buoy, "this buoy's messages")]
@@ -156,6 +158,8 @@ def main(arguments: Namespace) -> None:
     clocks = Clock().read()
     timeline, _ = follow(resume(None, clocks), clocks, config.rtc)
     print(f"{arguments.config} is valid. {describe_system()}. Clock: {timeline.source}.")
+    if timeline.source == "untrusted":
+        print("Until it has the time from NTP or a GPS, or `rtc = true`, readings are kept out of exports.")
     if setup.source == "sent":
         print(f"Checking the configuration in force: {setup.describe()}.")
     problems = list(unread_oxygen(config.layout(), config.alerts.rules()).values())
@@ -171,6 +175,8 @@ def main(arguments: Namespace) -> None:
     for instrument in sorted(config.instrument, key=lambda each: len(each.needs)):
         problems += probe_instrument(config, instrument, recent, now)
     problems += probe_broker(config, beside_daemon)
+    if visits.is_logged(config.state_folder):
+        print("A service visit is under way, so no alert is raised; end it with `reefcast service end`.")
     if problems:
         raise UserError("\n- ".join(["to mend:", *problems]))
     print("All is well.")

@@ -45,5 +45,8 @@ def main(arguments: Namespace) -> None:
         for settings, port in reversed(list(zip(instruments, links))):  # the first appears last, when all are ready
             stack.enter_context(VirtualPort(port, VIRTUAL[arguments.driver](settings, water)))
         block = instrument_block(arguments.driver, [str(port) for port in links])
-        print(f"# A virtual instrument in synthetic water, until Ctrl-C. Configure it as:\n{block}", flush=True)
+        print(
+            f"# A virtual instrument in synthetic water, until Ctrl-C. Replace your [[instrument]] with:\n{block}",
+            flush=True,
+        )
         signal.pause()

@@ -8,6 +8,7 @@ from reefcast.core.times import HOUR_S, duration
 from reefcast.daemon.clock import Clock
 from reefcast.downlink.configuration import in_force
 from reefcast.errors import UserError
+from reefcast.forecast.installed import installed_label
 from reefcast.lock import daemon_running
 from reefcast.messages import Health, Sensor
 from reefcast.store import queries
@@ -56,7 +57,7 @@ def describe(health: Health, age_s: float | None) -> Iterator[tuple[str, str]]:
             "coral",
             f"{coral.level}, HotSpot {coral.hotspot}, {coral.dhw} °C-weeks from {coral.days} of 84 days. {coral.note}",
         )
-    yield "drops", ", ".join(f"{count} {kind}" for kind, count in health.drops.items()) or "none"
+    yield "drops", ", ".join(f"{count} {kind}" for kind, count in health.losses().items()) or "none"
     if health.takes_commands:
         yield (
             "commands refused",
@@ -64,7 +65,9 @@ def describe(health: Health, age_s: float | None) -> Iterator[tuple[str, str]]:
         )
     if health.configuration and health.configuration.note:
         yield "from the shore", health.configuration.note
-    days = "no visit logged" if health.days_since_service is None else f"{health.days_since_service} days ago"
+    days = (
+        "no visit with a trusted time" if health.days_since_service is None else f"{health.days_since_service} days ago"
+    )
     yield "service", "in progress" if health.in_service else days
     yield "disk", health.store_error or f"{health.disk_free_mb} MB free"
     yield "system", health.system
@@ -95,6 +98,7 @@ def main(arguments: Namespace) -> None:
         rows.insert(
             2, ("", "another is on trial" if trying else "it has changed; restart the daemon to put it in force")
         )
+    rows.append(("installed model", installed_label(config.state_folder)))
     if health:
         rows += describe(health, age_s)
     for label, text in rows:

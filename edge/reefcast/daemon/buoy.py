@@ -215,6 +215,8 @@ class Buoy:
         """Messages and the state that they came from, in one transaction. A change of the alerts always goes too."""
         now = self.now()
         alerts_changed = self._state.alerts.gist() != self._told
+        if alerts_changed:
+            log.info("alerts: %s", ", ".join(self._state.alerts.active) or "none")
         outgoing = [Outgoing.of(message) for message in messages]
         if with_alerts or alerts_changed:
             outgoing.append(Outgoing.of(self._reporter.alert_set(now)))

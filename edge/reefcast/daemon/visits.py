@@ -29,12 +29,17 @@ def _path(state_folder: Path) -> Path:
     return state_folder / "service.json"
 
 
+def is_logged(state_folder: Path) -> bool:
+    """The daemon clears a visit whose time is up."""
+    return os.access(_path(state_folder), os.R_OK)
+
+
 def follow_visit(state_folder: Path, clock: Clock, period_s: float) -> str | None:
     """Returns the id of any visit that is under way, and ends one whose time is up.
 
     Each reboot counts as one sampling period, as it is on a buoy that sleeps.
     """
-    if not os.access(_path(state_folder), os.R_OK):  # asked at every tick, and far cheaper than a failed read
+    if not is_logged(state_folder):  # asked at every tick, and far cheaper than a failed read
         return None
     try:
         visit = msgspec.json.decode(_path(state_folder).read_bytes(), type=Visit)

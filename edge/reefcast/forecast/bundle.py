@@ -61,6 +61,9 @@ class VariableStats(msgspec.Struct, frozen=True):
     naive_rmse: float | None
     weights: dict[str, float]
 
+    def listed_weights(self) -> str:
+        return ", ".join(f"{part} {weight:.2f}" for part, weight in self.weights.items())
+
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = NEWEST_FORMAT
@@ -196,7 +199,7 @@ def described(manifest: Manifest) -> str:
     lines.append(f"{'variable':<19}{'unit':<6}{'RMSE':>9}{'naive':>9}{'ratio':>7}  weights")
     for name, trained in manifest.variables.items():
         model, naive = (np.nan if error is None else error for error in (trained.rmse, trained.naive_rmse))
-        weights = ", ".join(f"{part} {weight:.2f}" for part, weight in trained.weights.items())
+        weights = trained.listed_weights()
         lines.append(
             f"{name:<19}{trained.unit:<6}{model:>9.3g}{naive:>9.3g}{model / (naive or np.nan):>7.2f}  {weights}"
         )

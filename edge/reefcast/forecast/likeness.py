@@ -17,6 +17,8 @@ def unlike_training(manifest: Manifest, window: Array) -> dict[str, str]:
         values = values[~np.isnan(values)]
         if trained and not values.size:
             warnings[name] = f"{name} was in the training data but is missing here"
+            if name == "tide":
+                warnings[name] += "; it needs `fixed_to_bed = true` on a buoy, or else train with `--column tide=none`"
         elif values.size and not trained:
             warnings[name] = f"{name} is measured here but was not in the training data"
         elif trained and not trained.low <= (typical := values.mean()) <= trained.high:

@@ -90,6 +90,8 @@ class MqttPublisher(threading.Thread):
             for name, listener in self._listeners.items():
                 link.listen(name, listener)
             list(link.publish([Outgoing("", status, b"online")], self._stopping.is_set))
+            if not self.has_connected:
+                log.info("connected to the broker at %s", self._settings.host)
             self.has_connected = True
             try:
                 self._deliver(link)

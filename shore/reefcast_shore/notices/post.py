@@ -50,9 +50,8 @@ class Post:
             services.append((WEBHOOK, "webhook", partial(webhook.post, config.webhook)))
         for person, key, send in services:
             outbox = Outbox()
-            self._routes.append(
-                _Route(person, key, outbox, Sender(send, outbox, partial(self._is_night, person), stopping))
-            )
+            sender = Sender(person.name, send, outbox, partial(self._is_night, person), stopping)
+            self._routes.append(_Route(person, key, outbox, sender))
 
     def _is_night(self, person: Person) -> bool:
         """A reminder reaches the webhook at any hour, since its priority tells it to make no sound."""

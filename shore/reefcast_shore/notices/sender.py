@@ -48,8 +48,10 @@ def refusal(service: str, status: int, advice: str, wait_s: float = 0) -> UserEr
 class Sender(threading.Thread):
     """The most urgent goes first. A notice that fails waits its turn again, and holds up no other."""
 
-    def __init__(self, send: Send, outbox: Outbox, is_night: Callable[[], bool], stopping: threading.Event) -> None:
-        super().__init__(daemon=True)
+    def __init__(
+        self, person: str, send: Send, outbox: Outbox, is_night: Callable[[], bool], stopping: threading.Event
+    ) -> None:
+        super().__init__(name=person, daemon=True)
         self._post = send
         self._is_night = is_night
         self._outbox = outbox
@@ -82,6 +84,7 @@ class Sender(threading.Thread):
             self._report(error)
             self._retry_later(waiting, rejected=isinstance(error, NoticeError) and error.rejected)
         else:
+            log.info("sent to %s: %r", self.name, waiting.notice.title)
             self._outbox.remove(waiting)
             self._failures_in_a_row = 0
             self._error = None

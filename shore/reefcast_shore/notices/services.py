@@ -51,4 +51,7 @@ class AppriseService:
             status = _STATUS_IN_LOG.search(" ".join(entry.message for entry in result.logs()))
         if status:
             raise refusal(self.label, int(status[1]), "check that URL and its token")
-        raise NoticeError(f"{self.label} could not be reached, or refused; check that URL and the network")
+        raise NoticeError(
+            f"{self.label} could not be reached, or refused; check that URL and the network. "
+            "A scheme that ends in s, such as ntfys, needs a server with TLS"
+        )

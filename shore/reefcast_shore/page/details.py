@@ -64,7 +64,7 @@ def _equipment(shore: Shore, buoy: Buoy, health: Health, style: Style) -> Rows:
         yield "Configuration", "; ".join(filter(None, [f"{_ORIGINS[setup.source]} ({setup.sha256})", setup.note]))
     yield "Commands refused", _counts(health.refused_commands)
     # Only the newest health is ever sent, so the older ones are no loss.
-    yield "Dropped", _counts({what: count for what, count in health.drops.items() if what != "superseded_health"})
+    yield "Dropped", _counts(health.losses())
     yield "Waiting on the buoy", f"{health.backlog} messages"
     yield "Uplink", health.uplink_error
     yield "Disk", health.store_error or f"{health.disk_free_mb} MB free"

@@ -22,3 +22,4 @@ def main(arguments: Namespace) -> None:
     print(f"Wrote {private_path}. Whoever has it can run code on your buoys, so keep it private, and back it up.")
     print(f"Wrote {public_path}. Copy it beside each buoy's configuration, and add there:\n")
     print(f'[downlink]\npublic_key_file = "{public_path.name}"')
+    print("\nFor a spare key, add its line to the buoys' existing file instead.")

@@ -79,8 +79,8 @@ class Line:
     def standing(self) -> Standing:
         if self._health and not self._health.takes_commands:
             raise UserError(
-                f"{self._buoy} takes no commands. It needs this release, and a key in the `public_key_file` under "
-                "[downlink] in its own configuration"
+                f"{self._buoy} takes no commands. It needs release 0.2 or later, and a key in the "
+                "`public_key_file` under [downlink] in its own configuration"
             )
         if self._standing is None:
             raise UserError(

@@ -77,7 +77,7 @@ def _source(given: object) -> Source:
 
 def check_exists(path: Path) -> None:
     if not path.exists():
-        remedy = "find a pattern's files with `glob` first" if "*" in str(path) else "check the name"
+        remedy = "check the pattern, or in Python expand it with `glob`" if "*" in str(path) else "check the name"
         raise UserError(f"{path}: No such file or directory; {remedy}")
 
 

@@ -17,4 +17,8 @@ def main(arguments: Namespace) -> None:
         seed=arguments.seed,
         **reading_in(arguments),
     )
-    print(model)
+    manifest = model.manifest
+    print("The weight of each part of the model:")
+    for name, trained in manifest.variables.items():
+        print(f"  {name:<19}{trained.listed_weights()}")
+    print(f"\nModel {manifest.label}, trained on {' to '.join(manifest.learnt_period)}\n{manifest.verdict}")
