@@ -94,6 +94,7 @@ def test_an_impossible_period_is_refused(in_alarm, query):
 
 
 @pytest.mark.xdist_group("browser")
+@pytest.mark.slow
 def test_a_phone_away_from_the_farm_follows_a_link_logs_in_and_acknowledges_over_https(in_alarm, browser):
     farm = in_alarm
     lock(farm)

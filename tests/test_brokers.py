@@ -174,6 +174,7 @@ def test_under_mqtt_3_what_the_broker_discards_is_kept_until_it_is_taken(store, 
         assert publisher.error is None
 
 
+@pytest.mark.slow
 def test_under_mqtt_3_and_a_write_only_rule_nothing_is_sent_twice(store, tmp_path):
     rules = "topic write reefcast/buoy1/#\nuser watch\ntopic read #"
     with with_rules(tmp_path, rules) as broker, Subscriber(broker.port, login=("watch", "")) as heard:

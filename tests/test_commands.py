@@ -1,12 +1,16 @@
 """The configuration, and the commands that a technician meets first."""
 
 import itertools
+import os
+import re
 import struct
 import subprocess
 import sys
+import textwrap
+from pathlib import Path
 
 import pytest
-from support import DRIVER_NAMES, REEFCAST, eventually, process, reefcast
+from support import DRIVER_NAMES, REEFCAST, ROOT, eventually, free_port, get, process, reefcast, tool
 
 from reefcast.config import load_config
 from reefcast.errors import UserError
@@ -121,3 +125,18 @@ def test_the_resident_daemon_loads_no_native_runtime_and_nothing_of_the_trainers
         "pandas",
         "torch",
     }
+
+
+@pytest.mark.slow
+def test_the_laptop_page_runs_as_written(tmp_path):
+    page = textwrap.dedent("".join(re.findall(r"(?s)```sh\n(.*?) *```", (ROOT / "docs/trying.md").read_text())))
+    broker_port, page_port = free_port(), free_port()
+    script = page.replace("18830", str(broker_port)).replace("18080", str(page_port))
+    script = script.replace("/usr/sbin/mosquitto", tool("mosquitto"))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    command = ["bash", "-ec", f"trap 'kill $(jobs -p)' EXIT\n{script}\necho finished\nread"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"PATH": path}, **pipes) as shell:
+        assert "finished\n" in shell.stdout
+        address = f"http://127.0.0.1:{page_port}"
+        eventually(lambda: [each["states"] for each in get(address, "/api/fleet")["buoys"]] == [["alarm"]])

@@ -127,6 +127,7 @@ def test_an_alarm_and_a_visit_do_not_wait_for_a_transfer(harbour, tmp_path):
     assert installed_label(harbour.state) == "general"
 
 
+@pytest.mark.slow
 def test_what_is_not_signed_for_this_buoy_and_this_moment_is_refused_and_counted(harbour, tmp_path):
     harbour.start()
     reefcast("key", "--out", tmp_path / "other.key")
@@ -253,6 +254,7 @@ def test_a_sent_configuration_holds_until_the_local_file_is_edited(harbour):
     assert harbour.health()["configuration"]["note"] == "a local edit took over"
 
 
+@pytest.mark.slow
 def test_a_configuration_that_loses_the_broker_or_the_sonde_is_undone(harbour):
     harbour.start()
     harbour.send("config", sent_file(harbour, harbour.config_text(more=STRICTER)))
@@ -271,6 +273,7 @@ def test_a_configuration_that_loses_the_broker_or_the_sonde_is_undone(harbour):
     assert harbour.health()["configuration"]["sha256"] == kept and harbour.health()["refused_commands"] == {"undone": 3}
 
 
+@pytest.mark.slow
 def test_a_configuration_is_undone_in_mid_sample_and_when_no_command_could_be_heard(harbour):
     harbour.start()
     settling = harbour.config_text(port=free_port(), more="settle_s = 900")
@@ -300,6 +303,7 @@ def test_a_configuration_cannot_drop_readings_or_hide_behind_a_missed_sample(har
         assert cause in harbour.send("config", sent_file(harbour, text), ok=False)
 
 
+@pytest.mark.slow
 def test_a_broker_that_lost_its_retained_messages_still_carries_commands(harbour):
     harbour.start()
     harbour.broker.__exit__()
@@ -375,6 +379,7 @@ def test_a_rollback_that_a_power_cut_left_unanswered_is_not_done_again(harbour, 
     assert installed_label(harbour.state).startswith("first@")
 
 
+@pytest.mark.slow
 def test_send_and_key_say_what_is_wrong(harbour, tmp_path):
     assert (tmp_path / "fleet.key").stat().st_mode & 0o077 == 0
     assert "exists" in reefcast("key", "--out", tmp_path / "fleet.key", ok=False)

@@ -228,6 +228,7 @@ def test_the_alerts_of_a_probe_that_was_removed_end(farm):
     assert farm.card()["states"][0] == "clear" and "do_mgl" not in farm.card()["figures"]
 
 
+@pytest.mark.slow
 def test_a_forecast_warning_is_told_once_for_each_night_and_is_never_urgent(farm):
     farm.water = lambda minute: {"do_mgl": 4.5 + 3.5 * math.cos((minute / 60 - 21) / 24 * 2 * math.pi)}
     farm.run(6 * 24)

@@ -312,6 +312,7 @@ def test_two_buoys_with_one_name_are_one_notice_and_hide_no_alarm(farm, monkeypa
     assert "Two buoys have this name" in farm.card()["remarks"][0]
 
 
+@pytest.mark.slow
 def test_two_buoys_that_cut_each_other_off_back_off(farm):
     first = Daemon(farm.config, farm.clock)
     farm.configure(state="twin")

@@ -106,6 +106,7 @@ def test_a_rules_own_words_stay_text_in_a_mail(farm, mail):
     assert ("&lt;b&gt;Low" if body.get_content_subtype() == "html" else "<b>Low") in body.get_content()
 
 
+@pytest.mark.slow
 def test_an_alarm_repeats_further_and_further_apart_and_then_goes_to_the_second_person(farm, ntfy, on_call):
     farm.water = hypoxic_from(0)
     farm.run(1 / 60)

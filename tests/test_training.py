@@ -41,6 +41,7 @@ def test_no_window_crosses_a_split():
     assert spans == [(0, 699), (700, 799), (800, 999)]
 
 
+@pytest.mark.slow
 def test_a_short_record_falls_back_to_the_general_model_and_says_so(tmp_path):
     write_hourly(tmp_path / "short.csv", synthetic_record(days=9))
     model = train(tmp_path / "short.csv", tmp_path / "short.reef", position=POSITION)

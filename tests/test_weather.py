@@ -88,6 +88,7 @@ def assert_same(forecasts, expected):
     pd.testing.assert_frame_equal(found, expected.tail(len(found)).reset_index(drop=True), atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_daemon_gives_the_forecasts_of_hindcast_with_the_weather_that_watch_kept(
     rig, broker, heard, service, tmp_path
 ):

@@ -41,8 +41,8 @@ class Housekeeper(threading.Thread):
             try:
                 if not self._desk.disk_error:
                     self._look_for_chores()
-                    self._keep_to_cap()
                     self._in_turns(partial(days.summarise_next, today=int(self._desk.now_s() // DAY_S)))
+                    self._keep_to_cap()  # last, since the summaries take room too
             except ArchiveError:
                 pass  # the desk finds that out, and tells it
             except Exception:  # the reminders and the cap must outlive it

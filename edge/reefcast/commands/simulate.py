@@ -45,8 +45,6 @@ def main(arguments: Namespace) -> None:
         for settings, port in reversed(list(zip(instruments, links))):  # the first appears last, when all are ready
             stack.enter_context(VirtualPort(port, VIRTUAL[arguments.driver](settings, water)))
         block = instrument_block(arguments.driver, [str(port) for port in links])
-        print(
-            f"# A virtual instrument in synthetic water, until Ctrl-C. Replace your [[instrument]] with:\n{block}",
-            flush=True,
-        )
+        print("# A virtual instrument in synthetic water, until Ctrl-C. Put this in place of your own:")
+        print(block, flush=True)
         signal.pause()
