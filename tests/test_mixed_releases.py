@@ -22,6 +22,7 @@ from reefcast_trainer.files.record import read_record
 from reefcast_trainer.synthetic import synthetic_record
 from reefcast_trainer.windows import windows_of
 
+pytestmark = pytest.mark.slow
 OLD_BUOY = """
 import sys
 from pathlib import Path
@@ -120,7 +121,6 @@ def test_an_old_database_opens_with_its_outbox_and_its_standing_alarm(farm, run_
     assert standing["since"].startswith("2026-07-10T02:00")  # the old daemon's raising, and not a new one
 
 
-@pytest.mark.slow
 def test_an_old_bundle_forecasts_as_it_did_and_an_old_buoy_says_why_it_refuses_a_new_one(
     released, site_bundle, tmp_path
 ):

@@ -10,7 +10,7 @@ from old_archive import write_archive
 from playwright.sync_api import expect
 from support import REEFCAST, ROOT, START, Subscriber, eventually, free_port, get, process, publish_fleet, reefcast
 
-pytestmark = pytest.mark.xdist_group("browser")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 OYSTERS = '[alerts]\npresets = ["eastern_oyster"]'
 LONG_NAME = "W" * 48
 expect.set_options(timeout=30_000)
