@@ -34,7 +34,7 @@ test: lint
 test-quick: .venv/test.installed
 	sh .ci/packages $(TOOLS)
 	sh .ci/programs
-	$(BIN)/pytest -n 4 --dist loadgroup -m "not slow and not arm64"
+	$(BIN)/pytest -n 6 --dist loadgroup -m "not slow and not arm64"
 
 soak: .venv/test.installed
 	sh .ci/packages $(TOOLS) $(ARM_TOOLS)

@@ -16,7 +16,6 @@ from reefcast.forecast.astronomy import Position, clock_features
 from reefcast.forecast.features import MIN_HISTORY_HOURS, TRAINING_INPUTS, Features, make_features
 
 BATCH_WINDOWS = 512  # windows whose features are held in memory at once
-_CACHED_WINDOWS = 64  # whose weeks fit the processor's cache, which makes their features a third quicker
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,9 @@ class Windows:
     def features(self) -> Features:
         if self.known_features:
             return self.known_features
-        pieces = (self[start : start + _CACHED_WINDOWS] for start in range(0, len(self), _CACHED_WINDOWS))
         made = [
-            make_features(piece.weeks(), clock_features(piece.issued(), self.position), TRAINING_INPUTS)
-            for piece in pieces
+            make_features(batch.weeks(), clock_features(batch.issued(), self.position), TRAINING_INPUTS)
+            for batch in self.batches()
         ]
         return Features(*map(np.concatenate, zip(*made)))
 
