@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import speed_buoy
@@ -14,7 +15,7 @@ import speed_shore
 import speed_upgrade
 from emulated import Board
 from support import REEFCAST
-from timing import Table, run, seconds
+from timing import Table, in_turns, run, seconds
 
 
 def files(table, stations, work):
@@ -23,15 +24,9 @@ def files(table, stations, work):
         ("1 year", stations / "cbvgiwq/cbvgiwq2015.csv.gz"),
         ("22 years", next(stations.glob("elksmwq/*.gz"))),
     ):
-        ours = seconds(lambda path=path: run(*REEFCAST, "clean", path, "--tz=-05:00", "--out", work / "clean.csv"), 5)
-        table.add(
-            "`clean`",
-            size,
-            "s",
-            ours,
-            seconds(lambda path=path: run(sys.executable, "-c", read_csv, path), 5),
-            most_share=2,
-        )
+        ours = partial(run, *REEFCAST, "clean", path, "--tz=-05:00", "--out", work / "clean.csv")
+        rival = partial(run, sys.executable, "-c", read_csv, path)
+        table.add("`clean`", size, "s", *in_turns(ours, rival, repeats=9), most_share=2)
     reef = stations.parent / "reef"
     coarse = [
         "--coarse",

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import rivals
 import tl2cgen
 import treelite
 from support import REEFCAST
-from timing import per_call_us, run, seconds
+from timing import in_turns, per_call_us, run
 
 import reefcast
 from reefcast.core.variables import FORECAST_VARIABLES
@@ -58,8 +59,10 @@ def whole_forecast(table, size, bundle, forests, rows, windows):
     pairs = list(zip(windows.weeks()[:, None], windows.issued()[:, None]))
     sessions = [onnx_session(graph := rivals.as_onnx(forest)) for forest in forests]
     np.testing.assert_allclose(sessions[-1].run(None, {"rows": rows})[0], forests[-1].predict(rows), atol=1e-4)
-    ours = per_call_us(lambda pair: model.predict(*pair, None).band(), pairs)
-    rival = per_call_us(lambda row: [session.run(None, {"rows": row}) for session in sessions], rows[:, None])
+    ours, rival = per_call_us(
+        (lambda pair: model.predict(*pair, None).band(), pairs),
+        (lambda row: [session.run(None, {"rows": row}) for session in sessions], rows[:, None]),
+    )
     table.add("One whole forecast, with bands", size, "µs", ours, rival, most_share=0.2)
     return graph
 
@@ -82,16 +85,13 @@ def hindcast(table, size, record, forests, scaler, work):
             work / "rival.csv", index=False
         )
 
-    ours = seconds(
-        lambda: run(*REEFCAST, "hindcast", work / "later.csv", "--model", work / "site.reef", "--out", work / "f.csv"),
-        3,
-    )
-    rival_s = seconds(rival, 3)
-    table.add("`hindcast`", size, "s", ours, rival_s, most_share=0.5)
+    out = work / "f.csv"
+    command = partial(run, *REEFCAST, "hindcast", work / "later.csv", "--model", work / "site.reef", "--out", out)
     water = reefcast.read(work / "later.csv")
-    model = reefcast.load_model(work / "site.reef")
+    call = partial(reefcast.hindcast, water, reefcast.load_model(work / "site.reef"), out=out)
     with warnings.catch_warnings(action="ignore"):
-        called_s = seconds(lambda: reefcast.hindcast(water, model, out=work / "f.csv"), 3)
+        command_s, called_s, rival_s = in_turns(command, call, rival, repeats=5)
+    table.add("`hindcast`", size, "s", command_s, rival_s, most_share=0.5)
     table.add("`reefcast.hindcast` in Python, with no scores", size, "s", called_s, rival_s, most_share=0.5)
 
 
@@ -114,12 +114,15 @@ def one_row(table, forest, rows, work):
             "GTIL": lambda row, model=model: treelite.gtil.predict(model, row, nthread=1),
             "stock tl2cgen": lambda row, stock=stock: stock.predict(tl2cgen.DMatrix(row.astype(float))),
         }
-        best, name = min((per_call_us(call, rows[:, None]), name) for name, call in others.items())
+        own_us, *others_us = per_call_us(
+            (predict, padded[:, None]), *((call, rows[:, None]) for call in others.values())
+        )
+        best, name = min(zip(others_us, others))
         table.add(
             "One row through one forest",
             f"{count} trees; fastest rival {name}",
             "µs",
-            per_call_us(predict, padded[:, None]),
+            own_us,
             best,
             most_share=0.5,
         )

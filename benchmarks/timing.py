@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from functools import partial
 from statistics import median
 
 import pandas as pd
@@ -18,9 +19,21 @@ def seconds(action, repeats=1):
     return median(once() for _ in range(repeats))
 
 
-def per_call_us(call, inputs):
+def in_turns(*actions, repeats):
+    """The median seconds of each. They take turns, so that a busy moment of the machine falls on all alike."""
+    rounds = [[seconds(action) for action in actions] for _ in range(repeats)]
+    return [median(times) for times in zip(*rounds)]
+
+
+def per_call_us(*calls_and_inputs):
     """Each call gets another input, as on a buoy, so that no tree's path stays in the cache."""
-    return 1e6 * seconds(lambda: [call(each) for each in inputs], repeats=5) / len(inputs)
+    passes = [partial(_call_on_each, call, inputs) for call, inputs in calls_and_inputs]
+    return [1e6 * took / len(inputs) for took, (_, inputs) in zip(in_turns(*passes, repeats=9), calls_and_inputs)]
+
+
+def _call_on_each(call, inputs):
+    for each in inputs:
+        call(each)
 
 
 def run(*command):

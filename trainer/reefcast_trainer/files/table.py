@@ -164,7 +164,10 @@ class Table:
             texts, codes = (
                 (cells, np.arange(len(cells))) if column in stamps else (cells.dictionary, cells.indices.to_numpy())
             )
-            found[column] = Cells(texts.to_pandas().str.strip(_WRAPPING).str.removeprefix('="'), codes)
+            bare = texts.to_pandas().str.strip(_WRAPPING)
+            if bare.str.startswith('="').any():  # far quicker than removing it from none
+                bare = bare.str.removeprefix('="')
+            found[column] = Cells(bare, codes)
         return found
 
 

@@ -92,17 +92,21 @@ class OptimizedForest(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         state = self.random_state
         seed = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
         seeds = np.random.SeedSequence(seed).spawn(len(parts) * self.trees)
-        jobs = (delayed(self._grow)(rows, parts[i // self.trees], seed) for i, seed in enumerate(seeds))
+        groups = np.zeros(rows.shape[1], int) if self.groups is None else np.asarray(self.groups)
+        used = np.flatnonzero(groups >= 0)
+        rows = rows.take(used, axis=1)  # each tree copies its own rows, so they are made narrow first
+        jobs = (delayed(self._grow)(rows, groups[used], parts[i // self.trees], seed) for i, seed in enumerate(seeds))
         grown = Parallel(-1, prefer="threads", return_as="generator")(jobs)
-        self.trees_: list[Tree] = list(track(grown, "Forest", len(seeds)))
+        self.trees_: list[Tree] = [
+            tree._replace(columns=used[tree.columns]) for tree in track(grown, "Forest", len(seeds))
+        ]
         return self
 
-    def _grow(self, rows: Array, targets: Array, seed: np.random.SeedSequence) -> Tree:
+    def _grow(self, rows: Array, groups: Array, targets: Array, seed: np.random.SeedSequence) -> Tree:
         rng = np.random.default_rng(seed)
         drawn = rng.choice(len(rows), max(2, round(self.subsample * len(rows))), replace=False)
         splitting, estimating = np.array_split(drawn, 2) if self.honest else (drawn, drawn)
-        groups = np.zeros(rows.shape[1], int) if self.groups is None else np.asarray(self.groups)
-        members = [np.flatnonzero(groups == group) for group in np.unique(groups[groups >= 0])]
+        members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
         # Repeating columns until the groups are equally large makes a uniform draw pick a group first.
         columns = np.concatenate([np.resize(rng.permutation(m), max(map(len, members))) for m in members])
         tree = (ExtraTreeRegressor if self.extra_trees else DecisionTreeRegressor)(
@@ -110,7 +114,7 @@ class OptimizedForest(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             min_samples_split=self.min_split,
             min_samples_leaf=self.min_leaf,
             max_leaf_nodes=self.max_leaves,
-            max_features=math.isqrt(int((groups >= 0).sum())),
+            max_features=math.isqrt(len(groups)),
             random_state=int(rng.integers(2**31)),
         ).fit(rows[splitting].take(columns, axis=1), targets[splitting])
         leaf_of_node = np.cumsum(tree.tree_.children_left < 0) - 1
