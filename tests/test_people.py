@@ -137,7 +137,7 @@ def test_whoever_a_standing_alarm_comes_to_concern_is_told_of_it_once_and_then_c
     farm.water = hypoxic_from(0)
     farm.run(1 / 60)
     people = [
-        person(ntfy, "old"),
+        person(ntfy, "old", repeat_after_minutes=5),
         person(ntfy, "moved"),
         person(ntfy, "new", repeat_after_minutes=5),
         person(ntfy, "calm", severities=["watch"]),
@@ -149,15 +149,29 @@ def test_whoever_a_standing_alarm_comes_to_concern_is_told_of_it_once_and_then_c
     farm.settle()
     farm.restart_watch(recipient=people)
     wait(farm, 5)
-    eventually(lambda: STILL in ntfy.titles("new"))
+    eventually(lambda: STILL in ntfy.titles("new") and STILL in ntfy.titles("old"))
     assert {each.name: ntfy.titles(each.name) for each in people} == {
-        "old": [HYPOXIA],
+        "old": [HYPOXIA, STILL],
         "moved": [STANDING],
         "new": [STANDING, STILL],
         "calm": [STANDING.replace("below 2", "below 4")],
         "elsewhere": [],
     }
     assert len(farm.phone.notices) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("later_oxygen", [8.0, 1.0])
+def test_a_newcomer_is_told_of_an_acknowledgement_only_if_it_answers_every_alarm(farm, ntfy, on_call, later_oxygen):
+    rule = 'name = "salty"\nmessage = "Salty"\nseverity = "alarm"\nwhen = [{ variable = "salinity", above = 1 }]'
+    farm.configure(top="sample_minutes = 1", more=f"[[alerts.rule]]\n{rule}")
+    farm.run(1 / 60)
+    acknowledge(farm)
+    farm.water = lambda minute: {"do_mgl": later_oxygen}
+    farm.run(2 / 60)
+    farm.restart_watch(**on_call | {"recipient": [*on_call["recipient"], person(ntfy, "new")]})
+    (notice,) = eventually(lambda: ntfy.messages("new"))
+    assert ("Acknowledged by grower" in notice["message"]) == (later_oxygen > 2)
 
 
 def test_a_newcomer_hears_that_a_buoy_is_silent_and_not_its_stale_alarm(farm, ntfy):

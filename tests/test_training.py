@@ -127,7 +127,8 @@ def test_the_demo_delivers_what_hindcast_says(site_bundle, broker, heard, tmp_pa
         for name, v in forecast["variables"].items()
     ]
     hindcast = pd.read_csv(tmp_path / "hindcast.csv")
-    pd.testing.assert_frame_equal(pd.DataFrame(rows, columns=hindcast.columns), hindcast, atol=1e-4)
+    rounding = 5e-4  # the buoy sends three decimals
+    pd.testing.assert_frame_equal(pd.DataFrame(rows, columns=hindcast.columns), hindcast, atol=1e-4 + rounding)
 
 
 @pytest.mark.slow

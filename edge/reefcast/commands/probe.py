@@ -175,7 +175,7 @@ def main(arguments: Namespace) -> None:
     for instrument in sorted(config.instrument, key=lambda each: len(each.needs)):
         problems += probe_instrument(config, instrument, recent, now)
     problems += probe_broker(config, beside_daemon)
-    if visits.is_logged(config.state_folder):
+    if beside_daemon and visits.is_logged(config.state_folder):
         print("A service visit is under way, so no alert is raised; end it with `reefcast service end`.")
     if problems:
         raise UserError("\n- ".join(["to mend:", *problems]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from reefcast.core.alert import Severity
+from reefcast.core.alert import Alert, Severity
 from reefcast_shore.buoy import Buoy, is_measured_alarm
 from reefcast_shore.notices import fleet_words, words
 from reefcast_shore.notices.announcer import with_reading
@@ -52,12 +52,20 @@ def tell_of_silence(post: Post, buoys: Iterable[Buoy], told: Mapping[str, Told])
 def tell_of_alerts(post: Post, buoy: Buoy, told: Told, now_s: float) -> None:
     context = Context.of(buoy, now_s)
     for person in post.people:
-        alerts = [alert for key, alert in told.standing.items() if _joins(person, buoy.name, told, key)]
-        if not alerts:
-            continue
-        answered_by = {told.acknowledged[alert.name].by for alert in alerts if alert.name in told.acknowledged}
-        reason = f"Acknowledged by {', '.join(sorted(answered_by))}." if answered_by else ""
-        current = [with_reading(buoy, alert, context) for alert in alerts]
-        post.send(person, words.raised(context, current, person.style, "Standing: ", reason), buoy.name)
-        if recipient := post.recipients.get(person.name):
-            begin_chase(recipient, [alert.name for alert in alerts if is_measured_alarm(alert)], told, now_s)
+        passed_on = {name for chase in told.chases if chase.person == person.name for name in chase.names}
+        joined = [alert for key, alert in told.standing.items() if _joins(person, buoy.name, told, key)]
+        if alerts := [with_reading(buoy, alert, context) for alert in joined if alert.name not in passed_on]:
+            notice = words.raised(context, alerts, person.style, "Standing: ", _answered(alerts, told))
+            post.send(person, notice, buoy.name)
+    alarm_names = [alert.name for alert in told.standing.values() if is_measured_alarm(alert)]
+    for recipient in post.recipients.values():
+        if _concerns(recipient, buoy.name, "alarm"):  # who may have asked for repeats only now
+            begin_chase(recipient, alarm_names, told, now_s)
+
+
+def _answered(alerts: Collection[Alert], told: Told) -> str:
+    """Nothing while any alarm among them is unanswered, so that nobody stands down too soon."""
+    answers = [told.acknowledged.get(alert.name) for alert in alerts if alert.severity == "alarm"]
+    if not answers or None in answers:
+        return ""
+    return f"Acknowledged by {', '.join(sorted({answer.by for answer in answers if answer}))}."
