@@ -46,10 +46,14 @@ def hourly_flags(series: ReadingSeries, hours: Array, names: Sequence[str] = FOR
 
 def hours_near(times_s: Array) -> Array:
     """The hours that any of these readings could fill, so that a stray date costs one row."""
-    earliest = np.ceil((times_s - HALF_HOUR_S) / HOUR_S)
-    latest = np.floor((times_s + HALF_HOUR_S) / HOUR_S)
-    hours = np.sort(np.concatenate([earliest, latest]), kind="stable").astype(np.int64)  # two sorted runs: linear
-    return np.extract(np.diff(hours, prepend=-1), hours)
+    earliest = _without_repeats(np.ceil((times_s - HALF_HOUR_S) / HOUR_S))
+    latest = _without_repeats(np.floor((times_s + HALF_HOUR_S) / HOUR_S))
+    hours = np.sort(np.concatenate([earliest, latest]), kind="stable")  # two sorted runs: linear
+    return _without_repeats(hours).astype(np.int64)
+
+
+def _without_repeats(ordered: Array) -> Array:
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def resample(series: ReadingSeries) -> HourlySeries:

@@ -25,7 +25,7 @@ _ORDERS = ("mdy", "dmy", "ymd")
 def split_stamps(texts: pa.Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
     """The date and the time of day of each stamp. Spreadsheets leave midnight off."""
     # Most files repeat one fixed-width layout, and slicing is many times quicker than a pattern.
-    colons = np.unique(pc.find_substring(texts, ":").to_numpy())
+    colons = np.sort(pc.find_substring(texts, ":").unique().to_numpy())
     cut = int(colons[-1]) - 2
     marks = set(pc.utf8_slice_codeunits(texts, cut - 1, cut).unique().to_pylist()) if cut > 0 else {""}
     if len(colons) == 1 and marks <= {" ", "T"}:

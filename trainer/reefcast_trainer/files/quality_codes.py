@@ -135,15 +135,20 @@ def judge(header: str, flags: Cells, values: Array) -> Verdicts:
     if is_cdmos := header.lower().startswith("f_"):  # whose letters only give a reason, or a comment
         codes = codes.str.replace(r"^<?\s*(-?\d)\b.*", r"<\1>", regex=True).str.replace(r"^\{.*\}$", "", regex=True)
     of_text, distinct = pd.factorize(codes)
-    of_row = of_text[flags.codes]
+    of_row = flags.codes.astype(np.intp)  # each row's text. Rows are many, so they are counted by text first
     has_value = ~np.isnan(values)
-    counts = np.bincount(of_row[has_value], minlength=len(distinct))
-    zeros = np.bincount(of_row[values == 0], minlength=len(distinct))
+
+    def count(rows: Array) -> Array:
+        by_text = np.bincount(of_row[rows], minlength=len(of_text))
+        return np.bincount(of_text, by_text, len(distinct)).astype(int)
+
+    counts = count(has_value)
+    zeros = count(values == 0)
     used = [str(code) for code in distinct[counts > 0]]
     # Where 4 is not bad and 9 not missing, as in Hydstra's codes, the column is called "quality".
     is_qartod = bool(re.search("qc|qartod", key) or ("flag" in key and set(used) <= {"", *_QARTOD}))
     meanings = np.array([_meaning(str(code), key, is_qartod) for code in distinct], object)
-    is_filler = (meanings == "unknown") & (zeros == counts) & (counts >= _LEAST_ZEROS) & (counts < has_value.sum())
+    is_filler = (meanings == "unknown") & (zeros == counts) & (counts >= _LEAST_ZEROS) & (counts < counts.sum())
     meanings[is_filler & distinct.str.isdecimal()] = "bad"  # a word or a "<" beside zeros may mark true anoxia
     fates = {"good": "", "suspect": ", suspect and kept", "bad": ", dropped", "unknown": ", not known and kept"}
     listed = sorted(np.flatnonzero(counts).tolist(), key=lambda code: (meanings[code] == "good", -counts[code]))
@@ -155,4 +160,5 @@ def judge(header: str, flags: Cells, values: Array) -> Verdicts:
         account = ""  # one scheme for every station and year, so the count of dropped values says all
     kept = meanings[(counts > 0) & (meanings != "bad")]
     has_unknown_codes = "unknown" in kept and len(kept) > 1  # one code for all tells no value from another
-    return Verdicts((meanings == "bad")[of_row], (meanings == "suspect")[of_row], account, has_unknown_codes)
+    is_bad, is_suspect = ((meanings == meaning)[of_text].take(of_row) for meaning in ("bad", "suspect"))
+    return Verdicts(is_bad, is_suspect, account, has_unknown_codes)

@@ -89,14 +89,20 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
                 yield from _unpack(f"{name}/{member}", archive.open(member), budget, depth + 1)
     else:
         budget[0] -= len(data)
-        matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-        # Its ranking is for prose, and takes a lone "O₂" in UTF-8 for cp1252.
-        decoded = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-        if decoded is None:
-            raise UserError(f"{name} is not text, a workbook, Parquet or NetCDF; export it as CSV")
+        text = _decoded(name, data)
+        del data  # or it would be held for as long as the text is being read
         with _naming(name):
-            text = _with_plain_header(str(decoded).lstrip("\ufeff"))
+            text = _with_plain_header(text)
         yield name, text
+
+
+def _decoded(name: str, data: bytes) -> str:
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Its ranking is for prose, and takes a lone "O₂" in UTF-8 for cp1252.
+    decoded = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    if decoded is None:
+        raise UserError(f"{name} is not text, a workbook, Parquet or NetCDF; export it as CSV")
+    return str(decoded).lstrip("\ufeff")
 
 
 @contextmanager

@@ -185,8 +185,8 @@ def local_times(table: Table, time: TimeColumns, cells: dict[int, Cells], date_o
             first = first._replace(texts=first.texts.str.replace(_CLOCK_FIRST.pattern, r"\2 \1", regex=True))
         day, clock = dates.split_stamps(pa.chunked_array(pa.array(first.texts)).combine_chunks())
         numbered, order = dates.days_since_1970(day.dictionary.to_pylist(), date_order, _order_hint(table, time))
-        seconds = numbered[day.indices.to_numpy()[first.codes]] * 86400
-        clocks = _clocks(clock.dictionary.to_pylist())[clock.indices.to_numpy()[first.codes]]
+        seconds = (numbered * 86400).take(day.indices.to_numpy().take(first.codes))
+        clocks = _clocks(clock.dictionary.to_pylist()).take(clock.indices.to_numpy().take(first.codes), axis=0)
     if others:
         clocks = _clock_column(*others)
     local_s, offsets = seconds + clocks[:, 0], clocks[:, 1]

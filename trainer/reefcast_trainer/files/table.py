@@ -56,7 +56,7 @@ class Cells(NamedTuple):
             is_whole = texts.str.fullmatch(r"-?\d{1,3}(\.\d{3})+") & bool(points_group)
             texts = texts.mask(last_mark_is_comma | is_whole, texts.str.replace(".", "").str.replace(",", "."))
         numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float, na_value=np.nan)
-        return np.where(np.isfinite(numbers), numbers, np.nan)[self.codes]
+        return np.where(np.isfinite(numbers), numbers, np.nan).take(self.codes)
 
 
 class Part(NamedTuple):
@@ -168,6 +168,8 @@ class Table:
             if bare.str.startswith('="').any():  # far quicker than removing it from none
                 bare = bare.str.removeprefix('="')
             found[column] = Cells(bare, codes)
+        del read
+        pa.default_memory_pool().release_unused()  # Arrow would keep it from numpy, which needs as much next
         return found
 
 

@@ -141,8 +141,8 @@ class Reader:
         quantity = candidate.quantity
         values = column.numbers()
         is_word = ~(column.texts.str.fullmatch(MISSING_WORDS) | (column.texts == header)).to_numpy(bool)
-        unread = np.isnan(values) & is_word[column.codes]
-        if unread.sum() > max(5, np.count_nonzero(~np.isnan(values))):
+        unread = np.isnan(values) & is_word.take(column.codes)
+        if np.count_nonzero(unread) > max(5, np.count_nonzero(~np.isnan(values))):
             example = column.texts[column.codes[unread.argmax()]]
             raise UserError(
                 f"{header!r} holds text such as {example!r}; keep only numbers, or give --column {quantity}=none"
@@ -154,7 +154,7 @@ class Reader:
                 f"in {header!r}, the comma of {with_comma.iloc[0]!r} could mark thousands or decimals; "
                 f"save it without thousands separators, or give --column {quantity}=none"
             )
-        self._dropped["values that are not numbers"] += int(unread.sum())
+        self._dropped["values that are not numbers"] += int(np.count_nonzero(unread))
         codes = [*MISSING_NUMBERS, 99, 99.99] if quantity in _MISSING_AS_99 else MISSING_NUMBERS
         if quantity in ("pressure", "sunlight"):  # for which 999 is an ordinary value
             codes = [code for code in codes if not 0 < code < 1000]
