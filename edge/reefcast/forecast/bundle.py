@@ -193,9 +193,14 @@ def write_bundle(path: Path, manifest: Manifest, parts: dict[str, bytes]) -> Non
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # undated, so reproducible
 
 
+def headline_of(manifest: Manifest) -> str:
+    """As text: what it learnt from, and its verdict."""
+    return f"Model {manifest.label}, trained on {' to '.join(manifest.learnt_period)}\n{manifest.verdict}"
+
+
 def described(manifest: Manifest) -> str:
-    """As text: what it learnt from, its verdict, and each variable's validation errors and weights."""
-    lines = [f"Model {manifest.label}, trained on {' to '.join(manifest.learnt_period)}", manifest.verdict]
+    """As text: its headline, and each variable's validation errors and weights."""
+    lines = [headline_of(manifest)]
     lines.append(f"{'variable':<19}{'unit':<6}{'RMSE':>9}{'naive':>9}{'ratio':>7}  weights")
     for name, trained in manifest.variables.items():
         model, naive = (np.nan if error is None else error for error in (trained.rmse, trained.naive_rmse))

@@ -12,7 +12,7 @@ from reefcast_shore.notices.notice import News
 from reefcast_shore.notices.post import Post
 from reefcast_shore.notices.told import Acknowledgement, Chase, Told
 from reefcast_shore.notices.words import Context
-from reefcast_shore.settings import Recipient
+from reefcast_shore.settings import Person, Recipient
 
 # In a recipient's `repeat_after_minutes`: before each repeat, and lastly before the second person is told.
 _WAITS = (1, 2, 4, 4)
@@ -28,9 +28,14 @@ def _repeat_subject(buoy: str, chase: Chase) -> str:
     return f"{buoy}/repeat/{chase.person.encode().hex()}/{chase.began_s}"
 
 
+def chased_for(person: Person, told: Told) -> set[str]:
+    """The names of the alarms."""
+    return {name for chase in told.chases if chase.person == person.name for name in chase.names}
+
+
 def _not_chasing(person: Recipient, names: Iterable[str], told: Told) -> list[str]:
     """Nobody is chased twice for one alarm, so two people can stand in for each other."""
-    known = {name for chase in told.chases if chase.person == person.name for name in chase.names}
+    known = chased_for(person, told)
     return [name for name in names if name not in known]
 
 

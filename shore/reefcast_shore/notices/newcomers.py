@@ -6,7 +6,7 @@ from reefcast.core.alert import Alert, Severity
 from reefcast_shore.buoy import Buoy, is_measured_alarm
 from reefcast_shore.notices import fleet_words, words
 from reefcast_shore.notices.announcer import with_reading
-from reefcast_shore.notices.chases import begin_chase
+from reefcast_shore.notices.chases import begin_chase, chased_for
 from reefcast_shore.notices.post import WEBHOOK, Post
 from reefcast_shore.notices.told import Told
 from reefcast_shore.notices.words import Context
@@ -52,7 +52,7 @@ def tell_of_silence(post: Post, buoys: Iterable[Buoy], told: Mapping[str, Told])
 def tell_of_alerts(post: Post, buoy: Buoy, told: Told, now_s: float) -> None:
     context = Context.of(buoy, now_s)
     for person in post.people:
-        passed_on = {name for chase in told.chases if chase.person == person.name for name in chase.names}
+        passed_on = chased_for(person, told)
         joined = [alert for key, alert in told.standing.items() if _joins(person, buoy.name, told, key)]
         if alerts := [with_reading(buoy, alert, context) for alert in joined if alert.name not in passed_on]:
             notice = words.raised(context, alerts, person.style, "Standing: ", _answered(alerts, told))

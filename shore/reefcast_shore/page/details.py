@@ -63,7 +63,6 @@ def _equipment(shore: Shore, buoy: Buoy, health: Health, style: Style) -> Rows:
     if setup := health.configuration:
         yield "Configuration", "; ".join(filter(None, [f"{_ORIGINS[setup.source]} ({setup.sha256})", setup.note]))
     yield "Commands refused", _counts(health.refused_commands)
-    # Only the newest health is ever sent, so the older ones are no loss.
     yield "Dropped", _counts(health.losses())
     yield "Waiting on the buoy", f"{health.backlog} messages"
     yield "Uplink", health.uplink_error

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from reefcast.forecast.bundle import headline_of
 from reefcast_trainer.api.training import train
 from reefcast_trainer.commands.console import reading_in, talking
 
@@ -21,4 +22,4 @@ def main(arguments: Namespace) -> None:
     print("The weight of each part of the model:")
     for name, trained in manifest.variables.items():
         print(f"  {name:<19}{trained.listed_weights()}")
-    print(f"\nModel {manifest.label}, trained on {' to '.join(manifest.learnt_period)}\n{manifest.verdict}")
+    print(f"\n{headline_of(manifest)}")
