@@ -185,11 +185,10 @@ def test_the_cap_thins_the_oldest_forecasts_first_says_so_and_never_takes_a_read
     farm.start_watch(archive_mb=cap_mb)
     (notice,) = eventually(lambda: farm.phone.titled("size cap"))
     counts = forecasts_by_day()
-    assert "only one forecast a day" in notice.text
-    assert any("only one forecast a day" in problem for problem in farm.page()["problems"])
+    assert "only one forecast a day" in notice.text and notice.text in farm.page()["problems"]
     assert counts == sorted(counts) and (len(counts), counts[0], counts[-10]) == (60, 1, 24)
     farm.stop_watch()
-    assert file.stat().st_size <= cap_mb * 10**6 + 50_000  # its last save may add a few pages
+    assert file.stat().st_size <= cap_mb * 10**6
 
     farm.start_watch(archive_mb=1)
     eventually(lambda: len(farm.phone.titled("size cap")) == 2)
