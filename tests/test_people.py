@@ -8,6 +8,7 @@ import socket
 import pytest
 import requests
 from farm import START_S
+from msgspec.structs import replace
 from post_box import MailServer, Ntfy
 from support import eventually, free_port, get, reefcast
 
@@ -158,6 +159,35 @@ def test_whoever_a_standing_alarm_comes_to_concern_is_told_of_it_once_and_then_c
         "elsewhere": [],
     }
     assert len(farm.phone.notices) == 1
+
+
+@pytest.mark.slow
+def test_a_new_url_hears_of_a_standing_alarm_that_was_its_owners_or_was_passed_to_them(farm, ntfy, on_call):
+    def restart_with(grower_topics, partner_topics):
+        people = [
+            replace(each, urls=[ntfy.url(topic) for topic in topics])
+            for each, topics in zip(on_call["recipient"], (grower_topics, partner_topics))
+        ]
+        farm.restart_watch(**on_call | {"recipient": people})
+
+    farm.water = hypoxic_from(0)
+    farm.run(1 / 60)
+    farm.pass_minutes(5)
+    eventually(lambda: len(ntfy.titles("grower")) == 2)
+    farm.pass_minutes(10)
+    eventually(lambda: len(ntfy.titles("grower")) == 3)
+    farm.pass_minutes(20)
+    eventually(lambda: len(ntfy.titles("grower")) == 4)
+    farm.pass_minutes(20)
+    eventually(lambda: ntfy.titles("partner"))
+    farm.settle()
+    restart_with(["respelt"], ["partner", "second_phone"])
+    eventually(lambda: ntfy.titles("respelt") and ntfy.titles("second_phone"))
+    farm.settle()
+    restart_with(["respelt"], ["partner", "second_phone"])
+    farm.let_shore_tick()
+    assert ntfy.titles("respelt") == ntfy.titles("second_phone") == [STANDING]
+    assert ntfy.titles("partner") == [UNANSWERED] and len(farm.phone.notices) == 1
 
 
 @pytest.mark.slow

@@ -184,7 +184,7 @@ class Desk:
         before = newcomers.troubles(told)
         for news in announcer.news(self.fleet.buoys[name], told, partial(self._observations, name), self.now_s()):
             self._chaser.tell(news, told, self.now_s())
-        newcomers.note_audience(name, told, before, self.post.people)
+        newcomers.note_audience(name, told, before, self.post)
         self._unsaved.add(name)
         if told.untold.keys() - told.standing.keys():
             self._catch_up_due.setdefault(name, _Lull(quiet_s=2, deadline_s=time.monotonic() + 600))
@@ -250,7 +250,7 @@ class Desk:
             self.post.tell_of_fleet(found)
             for name in {name for news in found for name in news.buoys}:
                 told = self.told[name]
-                newcomers.note_audience(name, told, told.standing, self.post.people)
+                newcomers.note_audience(name, told, told.standing, self.post)
                 self._unsaved.add(name)
             if not self._has_checked_silence:
                 self._has_checked_silence = True

@@ -118,6 +118,8 @@ class Chaser:
         now_s = context.now_s
         reason = f"{chase.person} has not acknowledged this in {duration(now_s - chase.began_s)}.{self._advice}"
         self._post.send(second, words.raised(context, alarms, second.style, "Unanswered: ", reason), context.buoy)
+        for alert in alarms:
+            told.audience.setdefault(key_of(alert), []).extend(route.key for route in self._post.routes_to(second))
         if names := _not_chasing(second, [alert.name for alert in alarms], told):
             due_s = now_s + _wait_s(second, 0) if second.repeat_after_minutes else None
             told.chases.append(Chase(second.name, names, now_s, due_s))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from reefcast_shore.notices.notice import Notice
+from reefcast_shore.notices.notice import Notice, subject_of
 from reefcast_shore.style import Style
 
 _MAX_NAMES = 20
@@ -22,7 +22,7 @@ def name_clash(buoy: str, now_s: float, style: Style) -> Notice:
 
 
 def silent(heard_s: Mapping[str, float], buoys: Sequence[str], style: Style) -> Notice:
-    subjects = tuple(f"{buoy}/silent" for buoy in buoys)
+    subjects = tuple(subject_of(buoy, "silent") for buoy in buoys)
     since = style.time(max(heard_s[buoy] for buoy in buoys))
     if len(buoys) == 1:
         text = f"Nothing heard from {buoys[0]} since {since}. Its alerts cannot reach you."
@@ -34,7 +34,7 @@ def silent(heard_s: Mapping[str, float], buoys: Sequence[str], style: Style) -> 
 def heard_again(heard_s: Mapping[str, float], buoys: Sequence[str], style: Style) -> Notice:
     title = f"{buoys[0]}: buoy silent ended" if len(buoys) == 1 else f"{len(buoys)} buoys heard again"
     text = f"Heard again by {style.time(max(heard_s[buoy] for buoy in buoys))}: {_listing(buoys)}."
-    return Notice(title, text, "default", tuple(f"{buoy}/silent" for buoy in buoys))
+    return Notice(title, text, "default", tuple(subject_of(buoy, "silent") for buoy in buoys))
 
 
 def chore(what: str, details: Mapping[str, str], advice: str, buoys: Sequence[str], _style: Style) -> Notice:

@@ -7,7 +7,8 @@ from reefcast_shore.buoy import Buoy, is_measured_alarm
 from reefcast_shore.notices import fleet_words, words
 from reefcast_shore.notices.announcer import with_reading
 from reefcast_shore.notices.chases import begin_chase, chased_for
-from reefcast_shore.notices.post import WEBHOOK, Post
+from reefcast_shore.notices.notice import subject_of
+from reefcast_shore.notices.post import WEBHOOK_ROUTE, Post, Route
 from reefcast_shore.notices.told import Told
 from reefcast_shore.notices.words import Context
 from reefcast_shore.settings import Person
@@ -25,38 +26,52 @@ def _concerns(person: Person, buoy: str, severity: Severity) -> bool:
     return person.looks_after(buoy) and severity in person.severities
 
 
-def note_audience(buoy: str, told: Told, before: Collection[str], people: Collection[Person]) -> None:
+def note_audience(buoy: str, told: Told, before: Collection[str], post: Post) -> None:
     """Call it once news has been told. `before` is the `troubles` that there were."""
     now = troubles(told)
-    told.audience = {key: names for key, names in told.audience.items() if key in now}
+    told.audience = {key: routes for key, routes in told.audience.items() if key in now}
     for key in now.keys() - before:
-        told.audience[key] = [person.name for person in people if _concerns(person, buoy, now[key])]
+        told.audience[key] = [route.key for route in post.routes if _concerns(route.person, buoy, now[key])]
 
 
-def _joins(person: Person, buoy: str, told: Told, key: str) -> bool:
-    """Whether it is news to this person, who from now on counts as told."""
-    audience = told.audience.setdefault(key, [WEBHOOK.name])  # release 0.1 kept none, and told nobody else
-    if person.name in audience or not _concerns(person, buoy, troubles(told)[key]):
+def _joins(post: Post, route: Route, told: Told, key: str, subject: str) -> bool:
+    """Whether it is news by this route, which from now on counts as told."""
+    audience = told.audience.setdefault(key, [WEBHOOK_ROUTE])  # release 0.1 kept none, and told nobody else
+    if route.key in audience:
         return False
-    audience.append(person.name)
-    return True
+    audience.append(route.key)
+    return not post.has_inherited(route, subject)
 
 
 def tell_of_silence(post: Post, buoys: Iterable[Buoy], told: Mapping[str, Told]) -> None:
     heard_s = {buoy.name: buoy.heard_s or buoy.first_seen_s for buoy in buoys if told[buoy.name].silent}
-    for person in post.people:
-        if own := [name for name in heard_s if _joins(person, name, told[name], _SILENCE)]:
-            post.send(person, fleet_words.silent(heard_s, own, person.style), own[0] if len(own) == 1 else None)
+    for route in post.routes:
+        own = [name for name in heard_s if _concerns(route.person, name, "alarm")]
+        if new := [name for name in own if _joins(post, route, told[name], _SILENCE, subject_of(name, "silent"))]:
+            post.send_by(route, fleet_words.silent(heard_s, new, route.person.style), new[0] if len(new) == 1 else None)
+
+
+def _own_alerts(person: Person, buoy: str, told: Told) -> dict[str, Alert]:
+    """With the alarms that were passed on to this person."""
+    chased = chased_for(person, told)
+    return {
+        key: alert
+        for key, alert in told.standing.items()
+        if _concerns(person, buoy, alert.severity) or alert.name in chased
+    }
 
 
 def tell_of_alerts(post: Post, buoy: Buoy, told: Told, now_s: float) -> None:
     context = Context.of(buoy, now_s)
-    for person in post.people:
-        passed_on = chased_for(person, told)
-        joined = [alert for key, alert in told.standing.items() if _joins(person, buoy.name, told, key)]
-        if alerts := [with_reading(buoy, alert, context) for alert in joined if alert.name not in passed_on]:
-            notice = words.raised(context, alerts, person.style, "Standing: ", _answered(alerts, told))
-            post.send(person, notice, buoy.name)
+    for route in post.routes:
+        alerts = [
+            with_reading(buoy, alert, context)
+            for key, alert in _own_alerts(route.person, buoy.name, told).items()
+            if _joins(post, route, told, key, subject_of(buoy.name, alert.name))
+        ]
+        if alerts:
+            notice = words.raised(context, alerts, route.person.style, "Standing: ", _answered(alerts, told))
+            post.send_by(route, notice, buoy.name)
     alarm_names = [alert.name for alert in told.standing.values() if is_measured_alarm(alert)]
     for recipient in post.recipients.values():
         if _concerns(recipient, buoy.name, "alarm"):  # who may have asked for repeats only now

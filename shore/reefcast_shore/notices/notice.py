@@ -16,6 +16,11 @@ class Notice(NamedTuple):
     subjects: tuple[str, ...] = ()  # what it raises, or at default priority what it ends
 
 
+def subject_of(buoy: str, trouble: str) -> str:
+    """`trouble` is an alert's name, "silent" or "service"."""
+    return f"{buoy}/{trouble}"
+
+
 class News(NamedTuple):
     """Of one buoy, or of the shore itself."""
 

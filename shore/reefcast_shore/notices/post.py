@@ -15,12 +15,15 @@ from reefcast_shore.settings import Person, Recipient, WatchConfig
 
 log = logging.getLogger(__name__)
 WEBHOOK = Person(name="the webhook")  # it hears everything, once
+WEBHOOK_ROUTE = "webhook"
 Waiting = Mapping[str, Mapping[int, Notice]]  # by outbox, and then by number
 _DIGITS = 8  # enough to tell URLs apart, and too few to recover a secret from
 _DAYTIME_HOURS = range(8, 20)
 
 
-class _Route(NamedTuple):
+class Route(NamedTuple):
+    """One way to reach one person."""
+
     person: Person
     key: str  # of its outbox: the person's name, and a digest of the URL
     outbox: Outbox
@@ -37,7 +40,8 @@ class Post:
     def __init__(self, config: WatchConfig, now_s: Callable[[], float], stopping: threading.Event) -> None:
         self._page_url = config.page_url
         self._now_s = now_s
-        self._routes: list[_Route] = []
+        self.routes: list[Route] = []
+        self._inherited: dict[str, set[str]] = {}  # by route: the raisings that came with its predecessor's queue
         self.recipients = {recipient.name: recipient for recipient in config.recipient}
         self.people: list[Person] = [*config.recipient]
         services: list[tuple[Person, str, Send]] = [
@@ -47,11 +51,11 @@ class Post:
         ]
         if config.webhook:
             self.people.append(WEBHOOK)
-            services.append((WEBHOOK, "webhook", partial(webhook.post, config.webhook)))
+            services.append((WEBHOOK, WEBHOOK_ROUTE, partial(webhook.post, config.webhook)))
         for person, key, send in services:
             outbox = Outbox()
             sender = Sender(person.name, send, outbox, partial(self._is_night, person), stopping)
-            self._routes.append(_Route(person, key, outbox, sender))
+            self.routes.append(Route(person, key, outbox, sender))
 
     def _is_night(self, person: Person) -> bool:
         """A reminder reaches the webhook at any hour, since its priority tells it to make no sound."""
@@ -59,7 +63,7 @@ class Post:
 
     def restore(self, saved: Waiting) -> None:
         """What waited for a URL that has gone passes to that person's new one, which has not had it."""
-        outboxes = {route.key: route.outbox for route in self._routes}
+        outboxes = {route.key: route.outbox for route in self.routes}
         new = [key for key in outboxes if key not in saved]
         for key, notices in saved.items():
             heirs = [each for each in new if each.rpartition("/")[0] == key.rpartition("/")[0]]
@@ -68,17 +72,22 @@ class Post:
             elif notices and heirs:
                 new.remove(heirs[0])
                 outboxes[heirs[0]].restore(notices)
+                raisings = (notice for notice in notices.values() if notice.priority != "default")
+                self._inherited[heirs[0]] = {subject for notice in raisings for subject in notice.subjects}
             elif notices:
                 log.warning("%d notices waited for a service that has left the configuration", len(notices))
 
+    def has_inherited(self, route: Route, subject: str) -> bool:
+        return subject in self._inherited.get(route.key, ())
+
     def start(self) -> None:
-        for route in self._routes:
+        for route in self.routes:
             route.sender.start()
 
     def join(self) -> None:
         """A notice that is on its way gets a moment to arrive, so that it is not sent again."""
-        for route in self._routes:
-            route.sender.join(max(1 / len(self._routes), 0.2))
+        for route in self.routes:
+            route.sender.join(max(1 / len(self.routes), 0.2))
 
     def tell(self, news: News, also: Collection[str] = ()) -> None:
         """`also` names people who are told even if it is not their buoy or their severity."""
@@ -93,31 +102,36 @@ class Post:
                 if own and news.severity in person.severities:
                     self.send(person, news.words(own, person.style), own[0] if len(own) == 1 else None)
 
+    def routes_to(self, person: Person) -> list[Route]:
+        return [route for route in self.routes if route.person is person]
+
     def send(self, person: Person, notice: Notice, buoy: str | None) -> None:
-        if self._page_url and person is not WEBHOOK:
+        for route in self.routes_to(person):
+            self.send_by(route, notice, buoy)
+
+    def send_by(self, route: Route, notice: Notice, buoy: str | None) -> None:
+        if self._page_url and route.person is not WEBHOOK:
             link = self._page_url.rstrip("/") + (f"/#{buoy}" if buoy else "/")
             notice = notice._replace(text=f"{notice.text}\n{link}")
-        for route in self._routes:
-            if route.person is person:
-                route.outbox.add(notice)
+        route.outbox.add(notice)
 
     def cancel(self, subject: str) -> None:
-        for route in self._routes:
+        for route in self.routes:
             route.outbox.cancel(subject)
 
     @property
     def changes(self) -> int:
-        return sum(route.outbox.changes for route in self._routes)
+        return sum(route.outbox.changes for route in self.routes)
 
     def waiting(self) -> Waiting:
-        return {route.key: route.outbox.snapshot() for route in self._routes}
+        return {route.key: route.outbox.snapshot() for route in self.routes}
 
     def errors(self) -> list[str]:
-        return [error for route in self._routes if (error := route.sender.error)]
+        return [error for route in self.routes if (error := route.sender.error)]
 
     def unreachable(self) -> list[str]:
         """The people none of whose services works."""
-        reached = {route.person.name for route in self._routes if route.sender.is_alive() and not route.sender.error}
+        reached = {route.person.name for route in self.routes if route.sender.is_alive() and not route.sender.error}
         return [person.name for person in self.people if person.name not in reached]
 
     def wakes_someone_for(self, buoy: str) -> bool:

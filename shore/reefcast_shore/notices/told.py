@@ -29,7 +29,7 @@ class Told(Struct):
     over: list[str] = field(default_factory=list)
     untold: dict[str, EndedAlert] = field(default_factory=dict)  # seen in some report, and perhaps over
     foreseen_s: dict[str, float] = field(default_factory=dict)  # by warning: the hour that it last foresaw
-    audience: dict[str, list[str]] = field(default_factory=dict)  # who has been told of each thing that stands
+    audience: dict[str, list[str]] = field(default_factory=dict)  # the routes by which each trouble was told
     silent: bool = False
     clash: bool = False
     visit: str | None = None

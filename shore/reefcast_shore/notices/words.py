@@ -8,7 +8,7 @@ from reefcast.core.alert import Alert, EndedAlert, Evidence, Risk
 from reefcast.core.times import duration
 from reefcast.messages import Threshold
 from reefcast_shore.buoy import SILENT_AFTER_S, UNKNOWN_TIME, Buoy, urgency
-from reefcast_shore.notices.notice import Notice, Priority
+from reefcast_shore.notices.notice import Notice, Priority, subject_of
 from reefcast_shore.style import Style, aged
 
 
@@ -69,7 +69,9 @@ def _notice(
 ) -> Notice:
     names = list(dict.fromkeys(alert.name for alert in alerts))
     text = "\n".join([*lines, *_caveat(context, style), f"Buoy {context.buoy}; {', '.join(names)}."])
-    return Notice(f"{context.buoy}: {headline}", text, priority, tuple(f"{context.buoy}/{name}" for name in names))
+    return Notice(
+        f"{context.buoy}: {headline}", text, priority, tuple(subject_of(context.buoy, name) for name in names)
+    )
 
 
 def _raised_line(context: Context, alert: Alert, style: Style) -> str:
@@ -103,7 +105,7 @@ def raised(context: Context, alerts: Sequence[Alert], style: Style, prefix: str 
 def acknowledged(context: Context, alerts: Sequence[Alert], by: str, style: Style) -> Notice:
     gist = _gist(context, min(alerts, key=urgency), style)
     text = f"Acknowledged by {by} at {style.time(context.now_s)}. The alarm still stands, and will not be repeated."
-    subjects = tuple(f"{context.buoy}/{alert.name}" for alert in alerts)  # so that a relapse cancels it
+    subjects = tuple(subject_of(context.buoy, alert.name) for alert in alerts)  # so that a relapse cancels it
     return Notice(f"{context.buoy}: Acknowledged: {gist}", text, "default", subjects)
 
 
@@ -185,7 +187,7 @@ def caught_up(context: Context, over: Sequence[EndedAlert], standing: Sequence[A
 
 
 def visit(context: Context, under_way: bool, style: Style) -> Notice:
-    subjects = (f"{context.buoy}/service",)
+    subjects = (subject_of(context.buoy, "service"),)
     caveat = _caveat(context, style)
     if not under_way:
         text = f"Alerts can be raised again since {style.time(context.clock_s)}."
