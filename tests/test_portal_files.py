@@ -153,6 +153,21 @@ def test_netcdf_with_depths_flags_and_packing(tmp_path):
     assert reefcast.read(path, depth=10).temperature.tolist() == pytest.approx([10, 10.1])
 
 
+def test_netcdf_variables_are_chosen_by_their_own_names(tmp_path):
+    path = tmp_path / "mooring.nc"
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("obs", 2)
+        file.createVariable("t", "f8", ["obs"]).units = "hours since 2021-06-15"
+        file["t"][:] = [12, 13]
+        for name, values in (("T", [20, 21]), ("T_bed", [10, 11])):
+            file.createVariable(name, "f4", ["obs"]).setncatts({"standard_name": "sea_water_temperature", "units": "C"})
+            file[name][:] = values
+    with pytest.raises(UserError, match="--column temperature=T or --column temperature=T_bed"):
+        reefcast.read(path)
+    assert reefcast.read(path, column={"temperature": "T", "time": "t"}).temperature.tolist() == [20, 21]
+    assert reefcast.read(path, column={"temperature": "t_bed"}).temperature.tolist() == [10, 11]
+
+
 def test_our_own_netcdf_reads_back(read, tmp_path):
     text = "time,Temp,DO (mg/L),DO (%),Sal,pH,Depth\n2021-06-15T12:00Z,20.5,7.5,90,30,7.9,1.2\n"
     written = read(text, out=tmp_path / "own.nc", position=(37, -76))

@@ -20,8 +20,8 @@ from reefcast.quality.hourly import hours_near, resample
 from reefcast.quality.layout import Layout
 from reefcast_trainer.files import rest
 from reefcast_trainer.files.readings import NotWaterData, ReadOptions, TableReadings, is_among, read_table
-from reefcast_trainer.files.sources import TABLE_NAME, Source, read_texts
-from reefcast_trainer.files.table import find_tables
+from reefcast_trainer.files.sources import TABLE_NAME, Source, tables_in
+from reefcast_trainer.files.values import REJECTED_BY_FLAGS
 
 Say = Callable[[str], object]
 
@@ -105,7 +105,7 @@ def _read_all(
         source = given if isinstance(given, Path) else TABLE_NAME
         problem = f"{source}: found no header with rows of data below it; export it again as CSV"
         count = 0
-        for table in (t for path in inside for name, text in read_texts(path) for t in find_tables(name, text)):
+        for table in (table for path in inside for table in tables_in(path)):
             try:
                 readings = read_table(table, options, dropped)
             except NotWaterData as error:
@@ -135,7 +135,8 @@ def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counte
     named = ", ".join(_station_names(parts)) or "none"
     parts = [_of_stations(part, stations) for part in parts]
     station = next(iter(_station_names(parts)), "")
-    datum = _main_datum(parts, dropped)
+    datum, other_tides = _main_datum(parts)
+    dropped.update(other_tides)
     times_s = np.concatenate([part.times_s for part in parts])
     order = np.argsort(times_s, kind="stable")[: np.count_nonzero(~np.isnan(times_s))]
     if not order.size:
@@ -153,7 +154,7 @@ def _join(parts: list[TableReadings], stations: tuple[str, ...], dropped: Counte
     hours = hours_near(record.readings.times_s)
     say(f"period: {iso(hours[0] * HOUR_S)} to {iso(hours[-1] * HOUR_S)}, {len(hours)} hours with values")
     for reason, count in record.dropped.items():
-        is_kept_apart = record.rest is not None and ("file's flags" in reason or "never joined" in reason)
+        is_kept_apart = record.rest is not None and reason in (REJECTED_BY_FLAGS, *other_tides)
         say(f"{'kept apart' if is_kept_apart else 'dropped'}: {count} {reason}")
     return record
 
@@ -192,8 +193,8 @@ def _of_stations(part: TableReadings, stations: tuple[str, ...]) -> TableReading
     return replace(part, times_s=np.where(is_among(part.stations, stations), part.times_s, np.nan))
 
 
-def _main_datum(parts: list[TableReadings], dropped: Counter[str]) -> str:
-    """`Depth` and `Level` have different zeros, so the tide comes from the one with more values."""
+def _main_datum(parts: list[TableReadings]) -> tuple[str, dict[str, int]]:
+    """`Depth` and `Level` have different zeros, so the one with more values is used, and the others' are counted."""
     counts: Counter[str] = Counter()
     for part in parts:
         for (_, datum), values in part.series.items():
@@ -201,9 +202,11 @@ def _main_datum(parts: list[TableReadings], dropped: Counter[str]) -> str:
                 counts[datum] += int(np.count_nonzero(~np.isnan(values + part.times_s)))
     measured = {datum: count for datum, count in (+counts).items() if not datum.startswith("c")} or counts
     main = max(measured, key=measured.__getitem__, default="")
-    for datum in set(measured) - {main, ""}:
-        dropped[f"{datum} values, never joined to {main} (--column tide={datum} takes them instead)"] = counts[datum]
-    return main
+    return main, {
+        f"{datum} values, never joined to {main} (--column tide={datum} takes them instead)": count
+        for datum, count in measured.items()
+        if datum != main
+    }
 
 
 def _without_repeats(times_s: Array, values: Array, variable: str, dropped: Counter[str]) -> Array:

@@ -1,4 +1,4 @@
-"""From a source to the texts inside it: plain, packed, a workbook, Parquet, NetCDF, or a table in memory."""
+"""From a source to the tables inside it: plain, packed, a workbook, Parquet, NetCDF, or a table in memory."""
 
 import csv
 import gzip
@@ -6,10 +6,11 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
 import charset_normalizer
 import numpy as np
@@ -18,6 +19,7 @@ import python_calamine
 
 from reefcast.errors import UserError
 from reefcast_trainer.files.layouts import seabird, star_oddi, web_page
+from reefcast_trainer.files.table import Table, find_tables
 
 Source = Path | pd.DataFrame
 TABLE_NAME = "the table"
@@ -26,6 +28,12 @@ _MAX_MEMBERS = 1000
 _MAX_CELLS = 30_000_000
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".gz"}
 _TABLE_SUFFIXES |= {".xlsx", ".xls", ".parquet", ".nc", ".cnv", ".htm", ".html"}
+
+
+class _Text(NamedTuple):
+    name: str
+    text: str
+    aliases: Mapping[int, str] = {}  # as a table's
 
 
 def _as_text(table: pd.DataFrame) -> str:
@@ -40,10 +48,15 @@ def _as_text(table: pd.DataFrame) -> str:
     return table.to_csv(index=False)
 
 
-def read_texts(path: Source) -> Iterator[tuple[str, str]]:
-    """A name and a text for each table that the source may hold."""
+def tables_in(source: Source) -> Iterator[Table]:
+    for name, text, aliases in _texts_in(source):
+        for table in find_tables(name, text):
+            yield replace(table, aliases=aliases)
+
+
+def _texts_in(path: Source) -> Iterator[_Text]:
     if isinstance(path, pd.DataFrame):
-        yield TABLE_NAME, _as_text(path)
+        yield _Text(TABLE_NAME, _as_text(path))
         return
     try:
         with path.open("rb") as file:
@@ -54,7 +67,7 @@ def read_texts(path: Source) -> Iterator[tuple[str, str]]:
         raise UserError(f"{path} is not a readable workbook ({error}); save it again as CSV") from error
 
 
-def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth: int) -> Iterator[tuple[str, str]]:
+def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth: int) -> Iterator[_Text]:
     data = file.read(budget[0] + 1)
     _refuse_past(budget[0] - len(data), name)
     if depth > 2:
@@ -62,14 +75,14 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
     if data.startswith(b"\x1f\x8b"):
         yield from _unpack(name, gzip.GzipFile(fileobj=io.BytesIO(data)), budget, depth + 1)
     elif data.startswith(b"PAR1"):
-        yield name, _as_text(_parquet_table(name, data, budget))
+        yield _Text(name, _as_text(_parquet_table(name, data, budget)))
     elif data.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")):
         from reefcast_trainer.files.layouts import netcdf  # which is slow to load
 
         budget[0] -= len(data)
         with _naming(name):
-            table = netcdf.table_in(data, lambda cells: _refuse_past(_MAX_CELLS - cells, "it"))
-        yield name, _as_text(table)
+            table, variable_names = netcdf.table_in(data, lambda cells: _refuse_past(_MAX_CELLS - cells, "it"))
+        yield _Text(name, _as_text(table), variable_names)
     elif data.startswith(b"\xd0\xcf\x11\xe0"):  # Excel before 2007, whose sheets cannot pass the limit
         budget[0] -= len(data)
         yield from _sheets(name, data)
@@ -93,7 +106,7 @@ def _unpack(name: str, file: IO[bytes] | gzip.GzipFile, budget: list[int], depth
         del data  # or it would be held for as long as the text is being read
         with _naming(name):
             text = _with_plain_header(text)
-        yield name, text
+        yield _Text(name, text)
 
 
 def _decoded(name: str, data: bytes) -> str:
@@ -153,9 +166,9 @@ def _check_dimensions(name: str, archive: zipfile.ZipFile) -> None:
                 _refuse_past(_MAX_CELLS - width * int(corner[2]), name)
 
 
-def _sheets(name: str, data: bytes) -> Iterator[tuple[str, str]]:
+def _sheets(name: str, data: bytes) -> Iterator[_Text]:
     workbook = python_calamine.load_workbook(io.BytesIO(data))
     for sheet in workbook.sheet_names:
         text = io.StringIO()
         csv.writer(text).writerows(workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python())
-        yield f"{name} [{sheet}]", text.getvalue()
+        yield _Text(f"{name} [{sheet}]", text.getvalue())

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
@@ -79,6 +79,7 @@ class Table:
     body: str
     parts: dict[int, Part] = field(default_factory=dict)
     written_headers: list[str] | None = None  # if `headers` differs from them
+    aliases: Mapping[int, str] = field(default_factory=dict)  # by column: the name of a NetCDF variable
 
     @property
     def own_headers(self) -> list[str]:
@@ -98,7 +99,9 @@ class Table:
         return None
 
     def named(self, text: str) -> list[int]:
-        """The columns that a user could mean by a header, with or without its unit; by a parameter; or by `#3`."""
+        """The columns that a user could mean by a header, with or without its unit; a parameter; an alias; `#3`."""
+        if by_alias := [column for column, alias in self.aliases.items() if alias == text]:  # `T` and `t` may differ
+            return by_alias
         wanted = " ".join(text.lower().split())
         headers, meanings = (
             [" ".join(each.lower().split()) for each in names] for names in (self.headers, self.meanings)
@@ -107,6 +110,7 @@ class Table:
             headers,
             [each.split(" (")[0] for each in headers],
             meanings,
+            [self.aliases.get(column, "").lower() for column in range(len(headers))],
             [f"#{n + 1}" for n in range(len(headers))],
         ):
             if wanted and wanted in names:

@@ -32,6 +32,7 @@ _LIKELIER_UNITS = {
     "air_temperature": ("C", "F", "K"),
     "do_mgl": ("mg/L", "umol/L", "ug/L"),
 }
+REJECTED_BY_FLAGS = "values rejected by the file's flags"
 _USUAL_SATURATION = (25, 150)
 _MAX_USUAL_RAIN_MM = 5
 
@@ -91,7 +92,7 @@ class Reader:
             if rival.source.datum == source.datum or np.mean(~np.isnan(rival.values + series.values)) > 0.01:
                 raise UserError(
                     f"{rival.header!r} and {series.header!r} could both be {source.quantity}; "
-                    f"choose with {self._option(rival.source)}"
+                    f"choose with {self._option(rival.source)} or {self._option(source)}"
                 )
         chosen.append(series)
 
@@ -99,7 +100,7 @@ class Reader:
         return option_for(self._table, quantity or candidate.quantity, candidate.column, unit)
 
     def _drop(self, values: Array, where: Array, reason: str) -> None:
-        self._dropped[f"values {reason}"] += int(np.count_nonzero(where & ~np.isnan(values)))
+        self._dropped[reason] += int(np.count_nonzero(where & ~np.isnan(values)))
         values[where] = np.nan
 
     def _read(self, candidate: Candidate) -> ChosenColumn:
@@ -113,7 +114,7 @@ class Reader:
         for column in self._quality.of(candidate.column):
             name = self._table.headers[column]
             verdicts = judge(name, self._cells[column], unjudged)
-            self._drop(values, verdicts.is_bad, "rejected by the file's flags")
+            self._drop(values, verdicts.is_bad, REJECTED_BY_FLAGS)
             is_suspect |= verdicts.is_suspect
             if verdicts.account:
                 accounts[name] = verdicts.account
@@ -131,9 +132,9 @@ class Reader:
         self._check_unit(candidate, header, values)
         given = values[~np.isnan(values)]
         if quantity == "tide" and not candidate.named and given.size >= 12 and np.ptp(given) == 0:
-            self._drop(values, ~np.isnan(values), "of a depth that never changes")
+            self._drop(values, ~np.isnan(values), "values of a depth that never changes")
         low, high = variable.possible
-        self._drop(values, (values < low) | (values > high), "outside the plausible range")
+        self._drop(values, (values < low) | (values > high), "values outside the plausible range")
         return ChosenColumn(candidate, header, values, rejected, is_suspect, accounts)
 
     def _numbers(self, candidate: Candidate, header: str) -> Array:
@@ -159,7 +160,7 @@ class Reader:
         if quantity in ("pressure", "sunlight"):  # for which 999 is an ordinary value
             codes = [code for code in codes if not 0 < code < 1000]
         stated = [float(code) for code in _MISSING_IN_TITLE.findall(self._table.title)]
-        self._drop(values, np.isin(values, [*codes, *stated]), "with a missing-value code")
+        self._drop(values, np.isin(values, [*codes, *stated]), "values with a missing-value code")
         return values
 
     def _check_unit(self, candidate: Candidate, header: str, values: Array) -> None:

@@ -9,9 +9,8 @@ from sklearn.neighbors import BallTree
 
 from reefcast.core.units import unit_key
 from reefcast.errors import UserError
-from reefcast_trainer.files.sources import read_texts
+from reefcast_trainer.files.sources import tables_in
 from reefcast_trainer.files.stamps import find_time, local_times
-from reefcast_trainer.files.table import find_tables
 from reefcast_trainer.files.values import MISSING_NUMBERS
 
 TIME = "time"  # seconds since 1970 as written: a zone would change neither the order nor the local day
@@ -22,7 +21,7 @@ _POSITION = ("lat(itude)?(north|n)?", "(lon|long|longitude)(east|e)?")
 def read_grid(path: Path, date_order: str | None) -> pd.DataFrame:
     """Every numeric column, and `TIME` if there is one."""
     frames = []
-    for table in (table for name, text in read_texts(path) for table in find_tables(name, text)):
+    for table in tables_in(path):
         when = find_time(table)
         cells, _ = table.read(
             {column for column, header in enumerate(table.headers) if header} | (when.all() if when else set())

@@ -89,7 +89,7 @@ def _header(variable: Any, time_axes: tuple[str, ...]) -> str:
     return standard_name or str(variable.name)
 
 
-def _table(dataset: Any, check_cells: Callable[[int], None]) -> pd.DataFrame:
+def _table(dataset: Any, check_cells: Callable[[int], None]) -> tuple[pd.DataFrame, dict[int, str]]:
     variables = list(dataset.variables.values())
     clocks = [each for each in variables if " since " in _attribute(each, "units").lower()]
     if not clocks:
@@ -116,6 +116,7 @@ def _table(dataset: Any, check_cells: Callable[[int], None]) -> pd.DataFrame:
         ).ravel()
 
     columns = {"time (UTC)": spread(clock, _times(clock))}
+    variable_names = {0: clock.name}
     headers = [_header(each, _axes(clock)) for each in others]
     for place, (variable, header) in enumerate(zip(others, headers), 1):
         header += f" #{place}" if headers.count(header) > 1 else ""
@@ -124,13 +125,15 @@ def _table(dataset: Any, check_cells: Callable[[int], None]) -> pd.DataFrame:
         if header.startswith("fractional_saturation") and unit in ("", "1"):
             is_fraction = np.count_nonzero(values < 3) > np.count_nonzero(values >= 3)  # some write per cent there
             values, unit = values * (100 if is_fraction else 1), "%"
+        variable_names[len(columns)] = variable.name
         columns[f"{header} ({unit})" if unit not in ("", "1") else header] = values
         if variable.name in flags and set(_axes(flags[variable.name])) <= set(axes):
             columns[f"{header}_qc"] = spread(flags[variable.name], _flags(flags[variable.name]))
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns), variable_names
 
 
-def table_in(data: bytes, check_cells: Callable[[int], None]) -> pd.DataFrame:
+def table_in(data: bytes, check_cells: Callable[[int], None]) -> tuple[pd.DataFrame, dict[int, str]]:
+    """It is headed by standard names, so each variable's own name is given too, by column."""
     try:
         with netCDF4.Dataset("in memory", memory=data) as dataset:
             return _table(dataset, check_cells)
