@@ -134,6 +134,26 @@ def test_a_model_gives_its_real_period_and_those_hours_are_not_scored(site_bundl
     assert scores.errors.general_rmse["ph"] == pytest.approx(general, rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("year", "station", "position", "learnt_from"),
+    [
+        (2012, "CBVGIWQ", None, ("cbvgiwq",)),
+        (2012, "pier", (37.216, -76.393), ("cbvgiwq",)),
+        (2012, "pier", (37.4, -76.7), ()),
+        (2015, "CBVGIWQ", (37.216, -76.393), ()),  # models/general.toml stops this station in 2014
+    ],
+)
+def test_a_score_says_when_the_general_model_learnt_those_days(water, year, station, position, learnt_from):
+    week = water[:168].set_axis(pd.date_range(f"{year}-07-01", periods=168, freq="h", tz="UTC"))
+    scores = reefcast.score(week.assign(station=station), position=position)
+    assert scores.general_learnt_from == learnt_from and ("flatter" in scores.verdict) == bool(learnt_from)
+
+
+def test_a_record_in_which_no_forecast_comes_due_says_so(water):
+    scores = reefcast.score(water[:12], position=(37.22, -76.39))
+    assert "No forecast has come due" in scores.verdict
+
+
 @pytest.mark.slow
 def test_training_headlines_the_gain_over_the_general_model_and_says_when_oxygen_was_never_low(site_bundle, water):
     verdict = reefcast.load_model(site_bundle).manifest.verdict

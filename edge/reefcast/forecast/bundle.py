@@ -65,6 +65,14 @@ class VariableStats(msgspec.Struct, frozen=True):
         return ", ".join(f"{part} {weight:.2f}" for part, weight in self.weights.items())
 
 
+class TrainingSite(msgspec.Struct, frozen=True):
+    """A record that the general model learnt from."""
+
+    name: str
+    position: tuple[float, float]
+    period: tuple[str, str]
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = NEWEST_FORMAT
     name: str
@@ -77,6 +85,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     variables: dict[str, VariableStats]
     verdict: str
     fitted_to_site: bool  # false for the general model, and for a site bundle that fell back to it
+    sites: tuple[TrainingSite, ...] = ()  # only the general model has any
     forest_outputs: int = 0
     sha256: dict[str, str] = {}
 

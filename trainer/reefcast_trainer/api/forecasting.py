@@ -35,6 +35,7 @@ from reefcast_trainer.windows import windows_of
 
 _UNLIKE_SHARE = 1 / 3  # of the record's windows. Any site has odd days
 _SAME_SITE_DEGREES = 0.2
+_SAME_SPOT_DEGREES = 0.02  # some training sites' positions have only two decimals
 
 
 class _Outputs(NamedTuple):
@@ -96,6 +97,19 @@ def _warn_if_foreign(manifest: Manifest, hourly: HourlySeries, position: Positio
     return tuple(problems)
 
 
+def _learnt_from(general: Manifest, station: str, position: Position | None, scored: pd.Index) -> tuple[str, ...]:
+    """Its training records of the same station or spot, and of any scored hour."""
+    times = pd.to_datetime(scored, utc=True)
+    names = []
+    for site in general.sites:
+        is_here = bool(station) and site.name.partition("_")[0] == station
+        is_near = position is not None and np.abs(np.subtract(position, site.position)).max() <= _SAME_SPOT_DEGREES
+        first, last = map(pd.Timestamp, site.period)
+        if (is_here or is_near) and ((times >= first) & (times <= last)).any():
+            names.append(site.name)
+    return tuple(dict.fromkeys(names))
+
+
 def _site_for(out: Path | None, station: str, position: Position | None, models: Position | None) -> Site:
     if out and position is None and models and format_of(out) == "NetCDF":
         log.info(f"{out} has the model's position, {models}; give --position if this is another site")
@@ -129,11 +143,12 @@ def _replay(
     manifest = model.manifest
     place = position or manifest.position
     tally = None
-    rivals = []
+    general = model
     if on_forecasts is None or outputs.report:
-        rivals = [] if manifest.is_general else [Forecaster.of(Model(GENERAL), weather)]
+        general = model if manifest.is_general else Model(GENERAL)
         has_learnt_here = manifest.fitted_to_site and "position" not in unlike
         tally = Tally(manifest.label, manifest.is_general, manifest.learnt_period if has_learnt_here else None)
+    rivals = [] if general is model else [Forecaster.of(general, weather)]
     rules = rules_from(presets=[], own=[], off=[]) if tally or outputs.alerts or outputs.risks else []
     replay = ReplayWithAlerts(record, rules) if outputs.alerts else Replay(rules)
     windows = windows_of(record.hourly, place)
@@ -166,8 +181,12 @@ def _replay(
     if weather:
         log.info(f"{replay.count_with_weather} had enough weather to use.")
         log.info("If that weather was observed and not forecast, these flatter: a buoy knows tomorrow's less well.")
-    scores = replace(tally.scores(windows, replay.risks), unlike=unlike) if tally else None
-    if scores and outputs.report:
+    if tally is None:
+        return None
+    scores = tally.scores(windows, replay.risks)
+    learnt_from = _learnt_from(general.manifest, record.station, site.position, scores.by_hour.index)
+    scores = replace(scores, unlike=unlike, general_learnt_from=learnt_from)
+    if outputs.report:
         write_hindcast_report(outputs.report, scores)
         log.info(f"Wrote {outputs.report}")
     return scores

@@ -58,6 +58,8 @@ class Scores:
     is_general: bool
     unlike: tuple[str, ...] = ()
     """The variables, or the position, in which this water is unlike that which the model was trained on."""
+    general_learnt_from: tuple[str, ...] = ()
+    """The records of this place and these days on which the general model was trained."""
 
     def ratio(self, column: str) -> float:
         """The geometric mean over the variables, of `over_naive` or `over_general`."""
@@ -102,6 +104,9 @@ class Scores:
         sentences = [f"Over {span}, the error of {self.model} was {self.comparison()}."]
         if self.unlike:
             sentences.append(f"This water is unlike the model's training data in {', '.join(self.unlike)}.")
+        if self.general_learnt_from:
+            records = ", ".join(self.general_learnt_from)
+            sentences.append(f"The general model's figures flatter: it learnt some of these days here, from {records}.")
         sentences += self.cautions()
         if self.ratio("over_general") > 1.005:
             sentences.append("Use the general model here.")

@@ -15,7 +15,7 @@ from reefcast.core.series import HourlySeries
 from reefcast.core.times import HOUR_S
 from reefcast.core.variables import VARIABLE_COUNT
 from reefcast.forecast.astronomy import Position
-from reefcast.forecast.bundle import Manifest
+from reefcast.forecast.bundle import Manifest, TrainingSite
 from reefcast.forecast.features import TRAINING_INPUTS
 from reefcast.forecast.installed import MODELS
 from reefcast.forecast.naive import NAIVE_SCENARIOS
@@ -122,7 +122,7 @@ def build(data: Path, out: Path, left_out: Collection[str] = ()) -> None:
     manifest = Manifest(
         name="general",
         inputs=TRAINING_INPUTS,
-        recipe={"kind": recipe.kind, "gru": msgspec.to_builtins(recipe.gru), "sites": [site.name for site in sites]},
+        recipe={"kind": recipe.kind, "gru": msgspec.to_builtins(recipe.gru)},
         seed=0,
         position=None,
         training_period=training_period,
@@ -132,6 +132,7 @@ def build(data: Path, out: Path, left_out: Collection[str] = ()) -> None:
         ),
         verdict=f"At its own sites, its error on held-back days is {typical.ratio():.2f} of the naive forecast's.",
         fitted_to_site=False,
+        sites=tuple(TrainingSite(site.name, site.position, train.period()) for site, train in zip(sites, trains)),
     )
     # Synthetic examples, so that the shipped bundle holds none of the sites' readings.
     sample = windows_of(synthetic_record(days=30), None).scorable()
