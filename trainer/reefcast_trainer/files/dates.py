@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from datetime import date
 
 import numpy as np
@@ -12,7 +13,10 @@ from reefcast.core.arrays import Array
 from reefcast.errors import UserError
 from reefcast_trainer.files.zones import offset_s
 
-CLOCK = re.compile(r"(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?\s?m\.?)?\s*(.*)", re.I)
+_CLOCK = (
+    r"(?i)^(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[ap])\.?\s?m\.?)?\s*(?P<zone>.*)$"
+)
 # How each month begins in English, French, German, Dutch, Spanish, Portuguese, Italian and the Nordic languages.
 _MONTHS = (
     "jan|ene|gen", "feb|fev", "mar|mrz|mrt|maa|mae", "a[pvb]r", "ma[yijg]|mei", "jun|juin|giu", "jul|juil|lug",
@@ -36,20 +40,35 @@ def split_stamps(texts: pa.Array) -> tuple[pa.DictionaryArray, pa.DictionaryArra
     return parts[0].dictionary_encode(), parts[1].dictionary_encode()
 
 
-def clock_s(text: str) -> tuple[float, float]:
-    """Seconds since midnight, and the offset from UTC if the text has one."""
-    if not text:
-        return 0.0, np.nan
-    found = CLOCK.fullmatch(text)
-    if not found or (found[5] and np.isnan(offset_s(found[5]))):
-        return np.nan, np.nan
-    hour = int(found[1])
-    minute = int(found[2])
-    second = float((found[3] or "0").replace(",", "."))
-    if found[4] and hour <= 12:
-        hour = hour % 12 + (12 if found[4].lower() == "p" else 0)
-    total = hour * 3600 + minute * 60 + second
-    return (total if minute < 60 and second < 61 and total <= 86400 else np.nan), offset_s(found[5])
+def clocks_s(texts: pa.Array) -> Array:
+    """(text, 2): seconds since midnight, and the offset from UTC if the text has one. An empty text is midnight."""
+    found = pc.extract_regex(pc.utf8_normalize(texts, "NFKC"), _CLOCK)
+    hour, minute, second, half, zone = (field.fill_null("") for field in found.flatten())
+    hours, minutes, seconds = map(_numbers, (hour, minute, second))
+    half_days = _by_text(half, lambda text: {"a": 0, "p": 1}.get(text.lower(), np.nan))
+    hours = np.where(~np.isnan(half_days) & (hours <= 12), hours % 12 + 12 * half_days, hours)
+    totals_s = hours * 3600 + minutes * 60 + seconds
+    offsets_s = _by_text(zone, offset_s)
+    is_clock = ~_is_empty(hour) | _is_empty(texts)
+    is_zone_known = _is_empty(zone) | ~np.isnan(offsets_s)
+    is_possible = (minutes < 60) & (seconds < 61) & (totals_s <= 86400)
+    return np.column_stack([np.where(is_clock & is_zone_known & is_possible, totals_s, np.nan), offsets_s])
+
+
+def _is_empty(texts: pa.Array) -> Array:
+    return np.asarray(pc.equal(texts, ""))
+
+
+def _numbers(digits: pa.Array) -> Array:
+    """0 for an empty text."""
+    return np.asarray(pc.utf8_lpad(pc.replace_substring(digits, ",", "."), 1, "0").cast(pa.float64()))
+
+
+def _by_text(texts: pa.Array, number_for: Callable[[str], float]) -> Array:
+    """For a column with few distinct texts."""
+    encoded = texts.dictionary_encode()
+    numbers = np.array([number_for(text) for text in encoded.dictionary.to_pylist()], float)
+    return numbers[np.asarray(encoded.indices)]
 
 
 def days_since_1970(texts: list[str], chosen: str | None, hinted: str | None) -> tuple[Array, str | None]:

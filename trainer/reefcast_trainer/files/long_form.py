@@ -90,30 +90,34 @@ def _parameter_column(table: Table, keys: dict[int, str]) -> int | None:
     return None
 
 
-def _labels(cells: Cells | None, count: int) -> "pd.Series[str]":
-    if cells is None:
-        return pd.Series([""] * count, dtype=str)
-    return pd.Series(cells.texts.str.replace("\xa0", " ").to_numpy(object)[cells.codes], dtype=str)
+def _kinds_of_row(cells: dict[int, Cells], value: int, by: _Keys) -> tuple[Array, pd.DataFrame]:
+    """Each row's kind; and each kind's keys, and whether its value is a number. Rows are many, and kinds are few."""
+    keys = {key: cells[column] for key, column in by._asdict().items() if column is not None}
+    rows = pd.DataFrame({key: each.codes for key, each in keys.items()})
+    rows["has_number"] = ~np.isnan(cells[value].numbers())
+    by_kind = rows.groupby(list(rows.columns), sort=False)
+    kinds = by_kind.head(1).reset_index(drop=True)
+    for key in by._fields:
+        kinds[key] = keys[key].texts.str.replace("\xa0", " ").array[kinds[key].to_numpy()] if key in keys else ""
+    return by_kind.ngroup().to_numpy(), kinds
 
 
 def _split(table: Table, value: int, by: _Keys) -> tuple[Array, pd.DataFrame]:
     """Each row's group, and each group's parameter, unit and series."""
     cells, _ = table.read({value, *(column for column in by if column is not None)})
-    count = len(cells[value].codes)
-    rows = pd.DataFrame(
-        {key: _labels(None if column is None else cells[column], count) for key, column in by._asdict().items()}
-    )
+    kind_of_row, kinds = _kinds_of_row(cells, value, by)
     header = "" if by.parameter is None else unit_key(table.headers[by.parameter])
     if re.search(r"code|cd", header):  # a spreadsheet drops USGS's zeros
-        rows["parameter"] = rows.parameter.mask(rows.parameter.str.fullmatch(r"\d{1,5}"), rows.parameter.str.zfill(5))
+        is_code = kinds.parameter.str.fullmatch(r"\d{1,5}")
+        kinds["parameter"] = kinds.parameter.mask(is_code, kinds.parameter.str.zfill(5))
     elif header == "sensortype":  # CDEC's, where the water's is TEMP W
-        rows["parameter"] = rows.parameter.replace("TEMP", "AIR TEMP")
+        kinds["parameter"] = kinds.parameter.replace("TEMP", "AIR TEMP")
     if by.series is not None:  # each station numbers its own
-        rows["series"] = rows.series.where(rows.groupby(["station", "parameter"]).series.transform("nunique") > 1, "")
-    rows = rows.drop(columns="station")
-    has_number = ~np.isnan(cells[value].numbers())
-    groups = rows[has_number].groupby(list(rows.columns), sort=False).ngroup()
-    found = rows[has_number].drop_duplicates(ignore_index=True)
+        are_several = kinds.groupby(["station", "parameter"]).series.transform("nunique") > 1
+        kinds["series"] = kinds.series.where(are_several, "")
+    measured = kinds.loc[kinds.has_number, ["parameter", "unit", "series"]]
+    groups = measured.groupby(list(measured.columns), sort=False).ngroup()
+    found = measured.drop_duplicates(ignore_index=True)
     if len(found) > _MAX_PARTS:
         raise UserError(f"it has over {_MAX_PARTS} parameters; export only those that are wanted")
     for _, own in found.groupby("parameter"):  # people write a unit once, or leave it off a few rows
@@ -122,9 +126,7 @@ def _split(table: Table, value: int, by: _Keys) -> tuple[Array, pd.DataFrame]:
             found.loc[own.index[own.unit == ""], "unit"] = (
                 units.iloc[0] if units.map(unit_key).nunique() == 1 else "unstated"
             )
-    of_row = np.full(count, -1)
-    of_row[has_number] = groups
-    return of_row, found
+    return groups.reindex(kinds.index, fill_value=-1).to_numpy()[kind_of_row], found
 
 
 def _is_long(table: Table, parameter: int, named: Collection[str]) -> bool:

@@ -32,7 +32,7 @@ _ZONE_COLUMN = re.compile(
 )
 _KINDS: dict[str, Callable[[str], object]] = {
     "clock first": _CLOCK_FIRST.fullmatch,
-    "clock": lambda text: ":" in text and not np.isnan(dates.clock_s(re.sub(_SPREADSHEET_DAY_ZERO, "", text))[0]),
+    "clock": lambda text: ":" in text and _is_clock(text),
     "compact": COMPACT_STAMP.fullmatch,
     "half": re.compile(r"[AaPp][Mm]").fullmatch,
     "stamp": lambda text: looks_like_date(text) and re.search(r"[ T]\d{1,2}[:.]\d\d", text),
@@ -57,6 +57,11 @@ class LocalTimes(NamedTuple):
     seconds: Array
     offsets_s: Array  # NaN where a row does not state its own
     date_order: str | None
+
+
+def _is_clock(text: str) -> bool:
+    seconds, _ = dates.clocks_s(pa.array([re.sub(_SPREADSHEET_DAY_ZERO, "", text)]))[0]
+    return not np.isnan(seconds)
 
 
 def _kind_of(table: Table, column: int, is_named: bool) -> str | None:
@@ -186,7 +191,7 @@ def local_times(table: Table, time: TimeColumns, cells: dict[int, Cells], date_o
         day, clock = dates.split_stamps(pa.chunked_array(pa.array(first.texts)).combine_chunks())
         numbered, order = dates.days_since_1970(day.dictionary.to_pylist(), date_order, _order_hint(table, time))
         seconds = (numbered * 86400).take(day.indices.to_numpy().take(first.codes))
-        clocks = _clocks(clock.dictionary.to_pylist()).take(clock.indices.to_numpy().take(first.codes), axis=0)
+        clocks = dates.clocks_s(clock.dictionary).take(clock.indices.to_numpy().take(first.codes), axis=0)
     if others:
         clocks = _clock_column(*others)
     local_s, offsets = seconds + clocks[:, 0], clocks[:, 1]
@@ -214,17 +219,13 @@ def _clock_column(clock: Cells, half: Cells | None = None) -> Array:
     if clock.texts.str.contains(":").any():
         texts = clock.texts.str.replace(_SPREADSHEET_DAY_ZERO, "", regex=True).replace("", "?").to_numpy()[clock.codes]
         codes, distinct = pd.factorize(texts + " " + half.texts.to_numpy()[half.codes] if half else texts)
-        return _clocks(distinct.tolist())[codes]
+        return dates.clocks_s(pa.array(distinct))[codes]
     numbers = clock.numbers()
     most = np.nanmax(np.append(numbers, 0))
     digits = np.where(numbers % 100 < 60, numbers // 100 * 3600 + numbers % 100 * 60, np.nan)
     seconds = np.round(numbers * 86400) if most < 1 else numbers * 3600 if most <= 24 else digits
     readable = (seconds <= 86400) & (half is None)
     return np.column_stack([np.where(readable, seconds, np.nan), np.full(len(seconds), np.nan)])
-
-
-def _clocks(texts: list[str]) -> Array:
-    return np.array([dates.clock_s(text) for text in texts])
 
 
 def label_of(table: Table, columns: list[int]) -> str:
