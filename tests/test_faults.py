@@ -6,6 +6,8 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import closing
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -32,6 +34,10 @@ from reefcast.forecast.installed import site_bundle
 from reefcast.simulator.clock import FastClock
 from reefcast.store import queries
 from reefcast_shore import desk, heartbeat, web_request
+from reefcast_shore.archive.database import Archive
+from reefcast_shore.buoy import Arrival
+from reefcast_shore.notices.post import Post
+from reefcast_shore.settings import WatchConfig, Webhook
 from reefcast_trainer.compile.assemble import _npy
 
 HYPOXIA = "Oxygen below 2 mg/L, at 1 mg/L"
@@ -61,6 +67,41 @@ def test_what_ended_during_a_gap_comes_as_one_catch_up_notice(farm, down):
     assert [title for _, title in farm.told("Oxygen")] == ["Missed, and now ended: Oxygen below 2 mg/L"]
     start, worst = (time.strftime("%H:%M", time.localtime(START_S + 60 * minute)) for minute in (60, 90))
     assert all(words in notice.text for words in (start, "over by", "Worst 0.7 mg/L", worst))
+
+
+def test_a_restarted_shore_on_a_slow_card_raises_no_alarm_from_the_middle_of_a_backlog(farm, monkeypatch):
+    farm.water = hypoxic_from(60, 120)
+    farm.run(1)
+    farm.stop_watch()
+    with Subscriber(farm.broker.port) as backlog:
+        farm.run(4)
+        backlog.client.publish("end", qos=1)
+        eventually(lambda: ("end", b"") in backlog.received)
+    seconds = [1000.0]
+    monkeypatch.setattr(desk, "time", SimpleNamespace(monotonic=lambda: seconds[0]))
+    keep = desk.Desk._keep
+
+    def keep_slowly(*arguments):
+        keep(*arguments)
+        seconds[0] += 0.6
+
+    monkeypatch.setattr(desk.Desk, "_keep", keep_slowly)
+    config = WatchConfig(webhook=Webhook(url=farm.phone.url))
+    post = Post(config, lambda: farm.clock.true_s, threading.Event())
+    with closing(Archive(farm.folder / "shore")) as archive:
+        restarted = desk.Desk(config, archive, post, lambda: farm.clock.true_s)
+        first_alarm = next(
+            place for place, (_, payload) in enumerate(backlog.received) if b'"basis":"observed"' in payload
+        )
+        for place, (topic, payload) in enumerate(backlog.received[:-1]):
+            restarted.receive(topic, payload, Arrival.QUEUED)
+            if place >= first_alarm:
+                restarted.tick(None, caught_up=False)
+        for _ in ("the news", "the catch-up"):
+            seconds[0] += 3
+            restarted.tick(None, caught_up=True)
+    titles = [notice.title for notice in post.waiting()["webhook"].values()]
+    assert titles == ["north: Missed, and now ended: Oxygen below 2 mg/L"]
 
 
 def test_a_catch_up_does_not_pass_for_the_end_of_an_alarm_that_stands_again(farm):

@@ -49,6 +49,10 @@ class _Lull:
         return time.monotonic() > min(last_message_s + self.quiet_s, self.deadline_s)
 
 
+def _end_of_backlog() -> _Lull:
+    return _Lull(quiet_s=0.5, deadline_s=time.monotonic() + 15)
+
+
 class Desk:
     """Any thread may call its public methods, and read its public tables."""
 
@@ -88,7 +92,7 @@ class Desk:
             for name, saved in state.buoys(database).items():
                 if name not in self.fleet.retired:
                     self.fleet.buoys[name], self.told[name] = saved.loaded(name, self.now_s())
-                    self._news_due[name] = _Lull(0, 0)  # the last run may have ended before it told all
+                    self._news_due[name] = _end_of_backlog()  # the last run may have ended before it told all
                     self._owed_to_newcomers.add(name)
             self.client_id = state.client_id(database)
             self.alerts_kept_since_s = state.alerts_kept_since_s(database)
@@ -121,7 +125,6 @@ class Desk:
         told = self.told[name]
         was_heard_s = buoy.heard_s
         report = buoy.take(message, arrival, now_s)
-        self._last_message_s[name] = time.monotonic()
         self._unsaved.add(name)
         if arrival is Arrival.LIVE:
             self._heard_live.add(name)
@@ -134,9 +137,10 @@ class Desk:
             if changes_visit or (message.time_trusted and abs(now_s - clock_s_of(message)) < _FRESH_S):
                 self._tell_news(name)
             else:  # a newer report may be right behind it
-                self._news_due.setdefault(name, _Lull(quiet_s=0.5, deadline_s=time.monotonic() + 15))
+                self._news_due.setdefault(name, _end_of_backlog())
         if not self.disk_error:
             self._keep(buoy, message, report, changes_visit, was_heard_s)
+        self._last_message_s[name] = time.monotonic()  # only now, or a slow card would pass for a lull
 
     def _keep(
         self, buoy: Buoy, message: Payload, report: Report | None, changes_visit: bool, was_heard_s: float | None
