@@ -7,6 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import speed_buoy
 import speed_link
 import speed_models
@@ -17,12 +18,34 @@ from emulated import Board
 from support import REEFCAST
 from timing import Table, in_turns, run, seconds
 
+from reefcast.core.variables import FORECAST_VARIABLES, VARIABLES
+from reefcast_trainer.synthetic import synthetic_record
+
+USGS_CODES = {"temperature": "00010", "salinity": "00480", "do_mgl": "00300", "tide": "00065"}
+
+
+def long_table(path, years):
+    """Synthetic water as USGS exports it: a row for each of four parameters, every 15 minutes."""
+    record = synthetic_record(days=365 * years)
+    water = pd.DataFrame(record.values, pd.to_datetime(record.hours * 3600, unit="s", utc=True), FORECAST_VARIABLES)
+    water = water.resample("15min").interpolate().round(2).rename_axis("time")
+    rows = water.melt(value_vars=list(USGS_CODES), ignore_index=False).sort_index(kind="stable")
+    names = rows.pop("variable")
+    rows["monitoring_location_id"] = "USGS-00000000"
+    rows["parameter_code"] = names.map(USGS_CODES)
+    rows["unit_of_measure"] = names.map(lambda name: VARIABLES[name].unit)
+    rows["approval_status"] = "Approved"
+    rows.to_csv(path)
+    return path
+
 
 def files(table, stations, work):
     read_csv = "import pandas, sys; pandas.read_csv(sys.argv[1])"
     for size, path in (
         ("1 year", stations / "cbvgiwq/cbvgiwq2015.csv.gz"),
         ("22 years", next(stations.glob("elksmwq/*.gz"))),
+        ("a long table, 1 year", long_table(work / "long1.csv", 1)),
+        ("a long table, 10 years", long_table(work / "long10.csv", 10)),
     ):
         ours = partial(run, *REEFCAST, "clean", path, "--tz=-05:00", "--out", work / "clean.csv")
         rival = partial(run, sys.executable, "-c", read_csv, path)

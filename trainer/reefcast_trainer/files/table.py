@@ -76,7 +76,7 @@ class Table:
     meanings: list[str]  # what each column measures: its header, unless the file says so elsewhere
     sample: list[list[str]]  # the first rows of data
     separator: str
-    body: str
+    body: bytes  # UTF-8, as Arrow reads it
     parts: dict[int, Part] = field(default_factory=dict)
     written_headers: list[str] | None = None  # if `headers` differs from them
     aliases: Mapping[int, str] = field(default_factory=dict)  # by column: the name of a NetCDF variable
@@ -128,17 +128,18 @@ class Table:
             except pa.ArrowInvalid:
                 pass  # ragged rows: even them out
         width = len(self.headers)
-        lines = [line for line in self.body.splitlines() if line.strip() and not line.startswith("#")]
+        lines = [line for line in self.body.decode().splitlines() if line.strip() and not line.startswith("#")]
         rows = [_split(line, self.separator) for line in _with_quotes_closed(lines)]
         # Short rows are normal where loggers leave off empty cells, but not with spaces, or in a torn last line.
-        torn = len(rows) > 1 and not self.body.endswith("\n") and len(rows[-1]) < len(rows[-2])
+        torn = len(rows) > 1 and not self.body.endswith(b"\n") and len(rows[-1]) < len(rows[-2])
         fits = [not any(row[width:]) and (len(row) == width or self.separator != " ") for row in rows]
         if fits.count(False) > max(3, len(rows) / 10):
             raise UserError(self._why_ragged(rows[fits.index(False)]))
         fits[-1] &= not torn
         text = io.StringIO()
         csv.writer(text).writerows((row + [""] * width)[:width] for row, fit in zip(rows, fits) if fit)
-        return self._parse(text.getvalue() or "," * (width - 1) + "\n", ",", columns), fits.count(False)
+        evened = text.getvalue() or "," * (width - 1) + "\n"
+        return self._parse(evened.encode(), ",", columns), fits.count(False)
 
     def _why_ragged(self, row: list[str]) -> str:
         header = self.separator.join(self.headers)[:80]
@@ -150,14 +151,11 @@ class Table:
             return f"{problem}. If its commas are decimal marks, save it with semicolons; if not, name every column"
         return f"{problem}. Put one row of column names just above the data, and save it as CSV"
 
-    def _parse(self, body: str, separator: str, columns: set[int]) -> dict[int, Cells]:
-        # Timestamps never repeat, so a dictionary of them is wasted work.
-        stamps = {
-            column for column in columns if any(":" in cell and len(cell) > 12 for cell in self.sample_of(column)[:1])
-        }
+    def _parse(self, body: bytes, separator: str, columns: set[int]) -> dict[int, Cells]:
+        stamps = {column for column in columns if _are_distinct_stamps(self.sample_of(column)[:10])}
         types = {str(c): pa.string() if c in stamps else pa.dictionary(pa.int32(), pa.string()) for c in columns}
         read = pyarrow.csv.read_csv(
-            pa.BufferReader(body.encode()),
+            pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=[str(i) for i in range(len(self.headers))], block_size=1 << 23),
             pyarrow.csv.ParseOptions(delimiter=separator),
             pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
@@ -175,6 +173,11 @@ class Table:
         del read
         pa.default_memory_pool().release_unused()  # Arrow would keep it from numpy, which needs as much next
         return found
+
+
+def _are_distinct_stamps(sample: list[str]) -> bool:
+    """A dictionary of those is wasted work."""
+    return any(":" in cell and len(cell) > 12 for cell in sample) and len(set(sample)) == len(sample)
 
 
 def find_tables(name: str, text: str) -> Iterator[Table]:
@@ -209,7 +212,7 @@ def find_tables(name: str, text: str) -> Iterator[Table]:
             name.lower(): unit for name, unit in re.findall(r"(?m)^(\w+)\W*\nUNIT: *([^,;\r\n]+)", title)
         }  # Solinst
         units = [unit or above.get(name.lower(), "") for name, unit in zip(headers, units)]
-        yield Table(name, title, headers, units, headers, sample, separator, text[start:end])
+        yield Table(name, title, headers, units, headers, sample, separator, text[start:end].encode())
         text = text[end:]
     raise UserError(f"{name} changes its header more than {_MAX_SECTIONS} times; split it into several files")
 
