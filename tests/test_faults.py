@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing
+from itertools import product
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -69,39 +70,35 @@ def test_what_ended_during_a_gap_comes_as_one_catch_up_notice(farm, down):
     assert all(words in notice.text for words in (start, "over by", "Worst 0.7 mg/L", worst))
 
 
-def test_a_restarted_shore_on_a_slow_card_raises_no_alarm_from_the_middle_of_a_backlog(farm, monkeypatch):
-    farm.water = hypoxic_from(60, 120)
+@pytest.mark.parametrize("buoys", [["north"], ["north", "south"]])
+def test_a_shore_on_a_slow_card_raises_no_alarm_from_the_middle_of_a_backlog(farm, monkeypatch, buoys):
+    farm.water = hypoxic_from(60, 180)
     farm.run(1)
     farm.stop_watch()
     with Subscriber(farm.broker.port) as backlog:
+        for action, hours in (("start", 1), ("end", 0.5)):
+            farm.run(hours)
+            reefcast("service", action, "--config", farm.config_file)
         farm.run(4)
         backlog.client.publish("end", qos=1)
         eventually(lambda: ("end", b"") in backlog.received)
-    seconds = [1000.0]
-    monkeypatch.setattr(desk, "time", SimpleNamespace(monotonic=lambda: seconds[0]))
-    keep = desk.Desk._keep
-
-    def keep_slowly(*arguments):
-        keep(*arguments)
-        seconds[0] += 0.6
-
-    monkeypatch.setattr(desk.Desk, "_keep", keep_slowly)
+    farm.pass_minutes(20)
+    machine = SimpleNamespace(now_s=1000.0, monotonic=lambda: machine.now_s)
+    monkeypatch.setattr(desk, "time", machine)
     config = WatchConfig(webhook=Webhook(url=farm.phone.url))
     post = Post(config, lambda: farm.clock.true_s, threading.Event())
     with closing(Archive(farm.folder / "shore")) as archive:
         restarted = desk.Desk(config, archive, post, lambda: farm.clock.true_s)
-        first_alarm = next(
-            place for place, (_, payload) in enumerate(backlog.received) if b'"basis":"observed"' in payload
-        )
-        for place, (topic, payload) in enumerate(backlog.received[:-1]):
-            restarted.receive(topic, payload, Arrival.QUEUED)
-            if place >= first_alarm:
-                restarted.tick(None, caught_up=False)
+        for (topic, payload), buoy in product(backlog.received[:-1], buoys):
+            restarted.receive(topic.replace("north", buoy), payload.replace(b"north", buoy.encode()), Arrival.QUEUED)
+            machine.now_s += 0.6
+            restarted.tick(None, caught_up=False)
         for _ in ("the news", "the catch-up"):
-            seconds[0] += 3
+            machine.now_s += 3
             restarted.tick(None, caught_up=True)
-    titles = [notice.title for notice in post.waiting()["webhook"].values()]
-    assert titles == ["north: Missed, and now ended: Oxygen below 2 mg/L"]
+    (waiting,) = post.waiting().values()
+    expected = "service visit started", "service visit ended", "Missed, and now ended: Oxygen below 2 mg/L"
+    assert sorted(notice.title for notice in waiting.values()) == sorted(map(": ".join, product(buoys, expected)))
 
 
 def test_a_catch_up_does_not_pass_for_the_end_of_an_alarm_that_stands_again(farm):

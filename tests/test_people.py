@@ -190,6 +190,18 @@ def test_a_new_url_hears_of_a_standing_alarm_that_was_its_owners_or_was_passed_t
     assert ntfy.titles("partner") == [UNANSWERED] and len(farm.phone.notices) == 1
 
 
+def test_a_new_webhook_hears_of_a_standing_alarm_once(farm, ntfy):
+    farm.water = hypoxic_from(0)
+    farm.run(0.2)
+    moved = Webhook(url=f"http://127.0.0.1:{ntfy.port}/moved")
+    farm.restart_watch(webhook=moved)
+    eventually(lambda: ntfy.titles("moved"))
+    farm.settle()
+    farm.restart_watch(webhook=moved)
+    farm.let_shore_tick()
+    assert ntfy.titles("moved") == [STANDING]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("later_oxygen", [8.0, 1.0])
 def test_a_newcomer_is_told_of_an_acknowledgement_only_if_it_answers_every_alarm(farm, ntfy, on_call, later_oxygen):

@@ -88,12 +88,15 @@ class Desk:
 
     def _restore(self) -> None:
         with self._archive.writing() as database:
-            self.post.restore(state.waiting(database))
+            handovers = self.post.restore(state.waiting(database))
             for name, saved in state.buoys(database).items():
                 if name not in self.fleet.retired:
                     self.fleet.buoys[name], self.told[name] = saved.loaded(name, self.now_s())
                     self._news_due[name] = _end_of_backlog()  # the last run may have ended before it told all
                     self._owed_to_newcomers.add(name)
+                    for handover in handovers:
+                        newcomers.note_handover(name, self.told[name], handover)
+                        self._unsaved.add(name)
             self.client_id = state.client_id(database)
             self.alerts_kept_since_s = state.alerts_kept_since_s(database)
             if state.note_boot(database, Clock().boot):  # a power cut takes the broker or the router down too
@@ -134,10 +137,12 @@ class Desk:
         if report:
             announcer.note(told, report)
         if report or isinstance(message, Health):
-            if changes_visit or (message.time_trusted and abs(now_s - clock_s_of(message)) < _FRESH_S):
+            if message.time_trusted and abs(now_s - clock_s_of(message)) < _FRESH_S:
                 self._tell_news(name)
             else:  # a newer report may be right behind it
                 self._news_due.setdefault(name, _end_of_backlog())
+                for news in announcer.visit_news(buoy, told, now_s):  # or a visit that has ended would go untold
+                    self.post.tell(news)
         if not self.disk_error:
             self._keep(buoy, message, report, changes_visit, was_heard_s)
         self._last_message_s[name] = time.monotonic()  # only now, or a slow card would pass for a lull
@@ -200,11 +205,11 @@ class Desk:
             now_s = self.now_s()
             for news in self._silence.check_broker(broker_error, now_s):
                 self.post.tell(news)
-            for name in self._take_due(self._news_due):
-                self._tell_news(name)
-            for name in self._take_due(self._catch_up_due):
-                self._catch_up(name)
             if caught_up:  # the queue may hold an alarm's end
+                for name in self._take_due(self._news_due):
+                    self._tell_news(name)
+                for name in self._take_due(self._catch_up_due):
+                    self._catch_up(name)
                 self._tell_newcomers(now_s)
                 self._chase(now_s)
             has_notices = self.post.changes != self._saved_changes and not self.disk_error

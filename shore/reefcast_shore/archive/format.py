@@ -82,7 +82,7 @@ CREATE TABLE thinning (stage TEXT PRIMARY KEY, hour INTEGER);
 CREATE TABLE waiting (
     outbox TEXT, number INTEGER, title TEXT, text TEXT, priority TEXT, subjects TEXT, PRIMARY KEY (outbox, number)
 );
-INSERT INTO waiting SELECT 'webhook', sequence, title, text, priority, subjects FROM notices;
+INSERT INTO waiting SELECT 'the webhook/', sequence, title, text, priority, subjects FROM notices;
 DROP TABLE notices;
 CREATE TABLE outboxes (key TEXT PRIMARY KEY);
 ALTER TABLE identity ADD COLUMN secret TEXT;

@@ -63,9 +63,7 @@ def news(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float
         found.append(News(["watch"], partial(words.foreseen, context, warnings), buoy.name))
     if buoy.clash and not told.clash:
         found.append(News(["upkeep"], partial(fleet_words.name_clash, buoy.name, now_s), buoy.name))
-    if buoy.health and visit_in(buoy.health) != told.visit:
-        told.visit = visit_in(buoy.health)
-        found.append(News(["watch", "upkeep"], partial(words.visit, context, told.visit is not None), buoy.name))
+    found += visit_news(buoy, told, now_s)
 
     told.clash = buoy.clash
     told.standing = standing
@@ -73,6 +71,15 @@ def news(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float
     told.series = {key_of(alert): series for series, source in buoy.sources.items() for alert in source.active}
     _remember_as_over(told, list(gone))
     return found
+
+
+def visit_news(buoy: Buoy, told: Told, now_s: float) -> list[News]:
+    """That a service visit has begun or ended since the last call."""
+    if buoy.health is None or visit_in(buoy.health) == told.visit:
+        return []
+    told.visit = visit_in(buoy.health)
+    in_words = partial(words.visit, Context.of(buoy, now_s), told.visit is not None)
+    return [News(["watch", "upkeep"], in_words, buoy.name)]
 
 
 def catch_up(buoy: Buoy, told: Told, observations: ObservationsBetween, now_s: float) -> list[News]:

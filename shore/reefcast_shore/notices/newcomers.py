@@ -8,7 +8,7 @@ from reefcast_shore.notices import fleet_words, words
 from reefcast_shore.notices.announcer import with_reading
 from reefcast_shore.notices.chases import begin_chase, chased_for
 from reefcast_shore.notices.notice import subject_of
-from reefcast_shore.notices.post import WEBHOOK_ROUTE, Post, Route
+from reefcast_shore.notices.post import WEBHOOK, Handover, Post, Route
 from reefcast_shore.notices.told import Told
 from reefcast_shore.notices.words import Context
 from reefcast_shore.settings import Person
@@ -34,20 +34,30 @@ def note_audience(buoy: str, told: Told, before: Collection[str], post: Post) ->
         told.audience[key] = [route.key for route in post.routes if _concerns(route.person, buoy, now[key])]
 
 
-def _joins(post: Post, route: Route, told: Told, key: str, subject: str) -> bool:
+def note_handover(buoy: str, told: Told, handover: Handover) -> None:
+    """A mended URL is not told again of what it finds in its queue."""
+    subjects = {key: subject_of(buoy, alert.name) for key, alert in told.standing.items()}
+    subjects[_SILENCE] = subject_of(buoy, "silent")
+    for key, audience in told.audience.items():
+        if handover.old_key in audience and subjects.get(key) in handover.raisings:
+            audience.append(handover.new_key)
+
+
+def _joins(post: Post, route: Route, told: Told, key: str) -> bool:
     """Whether it is news by this route, which from now on counts as told."""
-    audience = told.audience.setdefault(key, [WEBHOOK_ROUTE])  # release 0.1 kept none, and told nobody else
-    if route.key in audience:
+    if key not in told.audience:  # release 0.1 kept none, and told only the webhook
+        told.audience[key] = [each.key for each in post.routes_to(WEBHOOK)]
+    if route.key in told.audience[key]:
         return False
-    audience.append(route.key)
-    return not post.has_inherited(route, subject)
+    told.audience[key].append(route.key)
+    return True
 
 
 def tell_of_silence(post: Post, buoys: Iterable[Buoy], told: Mapping[str, Told]) -> None:
     heard_s = {buoy.name: buoy.heard_s or buoy.first_seen_s for buoy in buoys if told[buoy.name].silent}
     for route in post.routes:
         own = [name for name in heard_s if _concerns(route.person, name, "alarm")]
-        if new := [name for name in own if _joins(post, route, told[name], _SILENCE, subject_of(name, "silent"))]:
+        if new := [name for name in own if _joins(post, route, told[name], _SILENCE)]:
             post.send_by(route, fleet_words.silent(heard_s, new, route.person.style), new[0] if len(new) == 1 else None)
 
 
@@ -67,7 +77,7 @@ def tell_of_alerts(post: Post, buoy: Buoy, told: Told, now_s: float) -> None:
         alerts = [
             with_reading(buoy, alert, context)
             for key, alert in _own_alerts(route.person, buoy.name, told).items()
-            if _joins(post, route, told, key, subject_of(buoy.name, alert.name))
+            if _joins(post, route, told, key)
         ]
         if alerts:
             notice = words.raised(context, alerts, route.person.style, "Standing: ", _answered(alerts, told))

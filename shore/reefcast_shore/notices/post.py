@@ -15,7 +15,6 @@ from reefcast_shore.settings import Person, Recipient, WatchConfig
 
 log = logging.getLogger(__name__)
 WEBHOOK = Person(name="the webhook")  # it hears everything, once
-WEBHOOK_ROUTE = "webhook"
 Waiting = Mapping[str, Mapping[int, Notice]]  # by outbox, and then by number
 _DIGITS = 8  # enough to tell URLs apart, and too few to recover a secret from
 _DAYTIME_HOURS = range(8, 20)
@@ -30,6 +29,14 @@ class Route(NamedTuple):
     sender: Sender
 
 
+class Handover(NamedTuple):
+    """Of what waited for a URL, to the one that replaced it."""
+
+    old_key: str
+    new_key: str
+    raisings: set[str]  # their subjects
+
+
 def services_of(recipient: Recipient) -> list[Send]:
     from reefcast_shore.notices.services import AppriseService  # 30 MB, which a shore without recipients is spared
 
@@ -41,18 +48,18 @@ class Post:
         self._page_url = config.page_url
         self._now_s = now_s
         self.routes: list[Route] = []
-        self._inherited: dict[str, set[str]] = {}  # by route: the raisings that came with its predecessor's queue
         self.recipients = {recipient.name: recipient for recipient in config.recipient}
         self.people: list[Person] = [*config.recipient]
         services: list[tuple[Person, str, Send]] = [
-            (recipient, f"{recipient.name}/{hashlib.sha256(url.encode()).hexdigest()[:_DIGITS]}", send)
+            (recipient, url, send)
             for recipient in config.recipient
             for url, send in dict(zip(recipient.urls, services_of(recipient))).items()
         ]
         if config.webhook:
             self.people.append(WEBHOOK)
-            services.append((WEBHOOK, WEBHOOK_ROUTE, partial(webhook.post, config.webhook)))
-        for person, key, send in services:
+            services.append((WEBHOOK, config.webhook.url, partial(webhook.post, config.webhook)))
+        for person, url, send in services:
+            key = f"{person.name}/{hashlib.sha256(url.encode()).hexdigest()[:_DIGITS]}"
             outbox = Outbox()
             sender = Sender(person.name, send, outbox, partial(self._is_night, person), stopping)
             self.routes.append(Route(person, key, outbox, sender))
@@ -61,10 +68,11 @@ class Post:
         """A reminder reaches the webhook at any hour, since its priority tells it to make no sound."""
         return person is not WEBHOOK and person.style.local(self._now_s()).hour not in _DAYTIME_HOURS
 
-    def restore(self, saved: Waiting) -> None:
+    def restore(self, saved: Waiting) -> list[Handover]:
         """What waited for a URL that has gone passes to that person's new one, which has not had it."""
         outboxes = {route.key: route.outbox for route in self.routes}
         new = [key for key in outboxes if key not in saved]
+        handovers = []
         for key, notices in saved.items():
             heirs = [each for each in new if each.rpartition("/")[0] == key.rpartition("/")[0]]
             if key in outboxes:
@@ -73,12 +81,10 @@ class Post:
                 new.remove(heirs[0])
                 outboxes[heirs[0]].restore(notices)
                 raisings = (notice for notice in notices.values() if notice.priority != "default")
-                self._inherited[heirs[0]] = {subject for notice in raisings for subject in notice.subjects}
+                handovers.append(Handover(key, heirs[0], {subject for each in raisings for subject in each.subjects}))
             elif notices:
                 log.warning("%d notices waited for a service that has left the configuration", len(notices))
-
-    def has_inherited(self, route: Route, subject: str) -> bool:
-        return subject in self._inherited.get(route.key, ())
+        return handovers
 
     def start(self) -> None:
         for route in self.routes:
