@@ -168,6 +168,23 @@ def test_netcdf_variables_are_chosen_by_their_own_names(tmp_path):
     assert reefcast.read(path, column={"temperature": "t_bed"}).temperature.tolist() == [10, 11]
 
 
+def test_a_netcdf_variables_own_name_heeds_a_column_of_units_or_parameters(tmp_path):
+    def written(**texts):
+        with netCDF4.Dataset(tmp_path / "long.nc", "w") as file:
+            file.createDimension("obs", 2)
+            file.createVariable("time", "f8", ["obs"]).units = "hours since 2021-06-15"
+            file["time"][:] = [12, 13]
+            file.createVariable("value", "f4", ["obs"])[:] = [8, 20]
+            for name, cells in texts.items():
+                file.createVariable(name, str, ["obs"])[:] = np.array(cells, object)
+        return tmp_path / "long.nc"
+
+    in_feet = reefcast.read(written(unit=["ft", "ft"]), column={"tide": "value"})
+    assert in_feet.tide.tolist() == pytest.approx([8 * FEET, 20 * FEET])
+    with pytest.raises(UserError, match="several measurements"):
+        reefcast.read(written(parameter=["pH", "Water temperature"]), column={"temperature": "value"})
+
+
 def test_our_own_netcdf_reads_back(read, tmp_path):
     text = "time,Temp,DO (mg/L),DO (%),Sal,pH,Depth\n2021-06-15T12:00Z,20.5,7.5,90,30,7.9,1.2\n"
     written = read(text, out=tmp_path / "own.nc", position=(37, -76))

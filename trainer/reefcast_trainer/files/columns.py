@@ -50,8 +50,7 @@ def option_for(table: Table, quantity: str, column: int, unit: str = "") -> str:
     header, meaning = table.headers[column], table.meanings[column]
     if table.named(meaning) == [column] and len(meaning) <= _MAX_QUOTED:
         header = meaning
-    if column not in table.parts:
-        header = table.aliases.get(column, header)
+    header = table.aliases.get(column, header)
     is_unique = not _are_several(table, table.named(header))
     return "--column " + shlex.quote(f"{quantity}={header if is_unique else f'#{column + 1}'}{unit and ':'}{unit}")
 

@@ -67,8 +67,8 @@ def _numbers(digits: pa.Array) -> Array:
 def _by_text(texts: pa.Array, number_for: Callable[[str], float]) -> Array:
     """For a column with few distinct texts."""
     encoded = texts.dictionary_encode()
-    numbers = np.array([number_for(text) for text in encoded.dictionary.to_pylist()], float)
-    return numbers[np.asarray(encoded.indices)]
+    numbers = [number_for(text) for text in encoded.dictionary.to_pylist()]
+    return np.asarray(pa.array(numbers, pa.float64()).take(encoded.indices))
 
 
 def days_since_1970(texts: list[str], chosen: str | None, hinted: str | None) -> tuple[Array, str | None]:

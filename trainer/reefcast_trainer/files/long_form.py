@@ -161,6 +161,7 @@ def widened(table: Table, named: Collection[str], time_columns: Collection[int])
 
 def _with_parts(table: Table, splits: dict[int, _Keys]) -> Table:
     headers, units, meanings = list(table.headers), list(table.units), list(table.meanings)
+    aliases = dict(table.aliases)
     parts = {}
     groups = {}
     for value, by in splits.items():
@@ -169,11 +170,22 @@ def _with_parts(table: Table, splits: dict[int, _Keys]) -> Table:
         are_several = labels.nunique() > 1
         for group, (parameter, unit, label) in enumerate(zip(found.parameter, found.unit, labels)):
             parts[len(headers)] = Part(value, group, by.parameter)
+            if value in aliases and not are_several:
+                aliases[len(headers)] = aliases[value]
             headers.append(label.strip() if are_several else table.headers[value])
             meanings.append(parameter or table.meanings[value])
             units.append(unit or table.units[value])
         for column in (value, by.parameter, by.unit, by.series):
             if column is not None:
                 headers[column] = meanings[column] = ""
+                aliases.pop(column, None)
     copy = _Widened(**vars(table), source=table, groups=groups)
-    return replace(copy, headers=headers, units=units, meanings=meanings, parts=parts, written_headers=table.headers)
+    return replace(
+        copy,
+        headers=headers,
+        units=units,
+        meanings=meanings,
+        aliases=aliases,
+        parts=parts,
+        written_headers=table.headers,
+    )

@@ -91,7 +91,7 @@ class Table:
 
     def listing(self) -> str:
         """For a message: the parameters first, if it has any."""
-        names = [*(self.headers[column] for column in self.parts), *self.headers]
+        names = [self.aliases.get(column, self.headers[column]) for column in (*self.parts, *range(len(self.headers)))]
         return ", ".join(name[:60] for name in list(dict.fromkeys(filter(None, names)))[:60])
 
     def series_of_rows(self) -> Array | None:
