@@ -139,6 +139,7 @@ def test_a_model_gives_its_real_period_and_those_hours_are_not_scored(site_bundl
     [
         (2012, "CBVGIWQ", None, ("cbvgiwq",)),
         (2012, "pier", (37.216, -76.393), ("cbvgiwq",)),
+        (2013, "Lake", None, ()),
         (2012, "pier", (37.4, -76.7), ()),
         (2015, "CBVGIWQ", (37.216, -76.393), ()),  # models/general.toml stops this station in 2014
     ],

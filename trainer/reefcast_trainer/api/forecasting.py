@@ -1,5 +1,6 @@
 """`reefcast.load_model`, `hindcast` and `score`."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -35,7 +36,7 @@ from reefcast_trainer.windows import windows_of
 
 _UNLIKE_SHARE = 1 / 3  # of the record's windows. Any site has odd days
 _SAME_SITE_DEGREES = 0.2
-_SAME_SPOT_DEGREES = 0.02  # some training sites' positions have only two decimals
+_SAME_SPOT_DEGREES = 0.015  # some training sites' positions have only two decimals
 
 
 class _Outputs(NamedTuple):
@@ -98,11 +99,11 @@ def _warn_if_foreign(manifest: Manifest, hourly: HourlySeries, position: Positio
 
 
 def _learnt_from(general: Manifest, station: str, position: Position | None, scored: pd.Index) -> tuple[str, ...]:
-    """Its training records of the same station or spot, and of any scored hour."""
+    """Its training records of the same station or spot, whose period holds a scored hour."""
     times = pd.to_datetime(scored, utc=True)
     names = []
     for site in general.sites:
-        is_here = bool(station) and site.name.partition("_")[0] == station
+        is_here = re.sub(r"_\d{4}-\d\d$", "", site.name) == station  # a second record's name ends in its years
         is_near = position is not None and np.abs(np.subtract(position, site.position)).max() <= _SAME_SPOT_DEGREES
         first, last = map(pd.Timestamp, site.period)
         if (is_here or is_near) and ((times >= first) & (times <= last)).any():

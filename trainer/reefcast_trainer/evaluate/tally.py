@@ -59,7 +59,7 @@ class Scores:
     unlike: tuple[str, ...] = ()
     """The variables, or the position, in which this water is unlike that which the model was trained on."""
     general_learnt_from: tuple[str, ...] = ()
-    """The records of this place and these days on which the general model was trained."""
+    """The records at or beside this place, of the same period, on which the general model was trained."""
 
     def ratio(self, column: str) -> float:
         """The geometric mean over the variables, of `over_naive` or `over_general`."""
@@ -105,8 +105,11 @@ class Scores:
         if self.unlike:
             sentences.append(f"This water is unlike the model's training data in {', '.join(self.unlike)}.")
         if self.general_learnt_from:
-            records = ", ".join(self.general_learnt_from)
-            sentences.append(f"The general model's figures flatter: it learnt some of these days here, from {records}.")
+            record, *others = self.general_learnt_from
+            sentences.append(
+                f"The general model's figures may flatter: it was trained on {record}"
+                f"{f' and {len(others)} more' if others else ''}, at or beside this place, in a period with these days."
+            )
         sentences += self.cautions()
         if self.ratio("over_general") > 1.005:
             sentences.append("Use the general model here.")
