@@ -7,6 +7,7 @@ from support import START
 
 HOURS = 2
 LOOKS = (0, 0.5, 1, 1.5)  # hours into a crash at which the clock waits for the notice
+SILENCE_LOOK = 5  # likewise, hours after the sonde is unplugged
 
 
 class Crashes:
@@ -19,7 +20,7 @@ class Crashes:
             if hour >= max(self.hours, default=0) + 8 and hour < last_hour and not self._near_outage_edge(hour):
                 self.hours.append(hour)
         mended = sorted(hour for hour, kind in faults if kind == "mend unplug")
-        self._unplugged = list(zip(sorted(hour for hour, kind in faults if kind == "unplug"), mended))
+        self.unplugged = list(zip(sorted(hour for hour, kind in faults if kind == "unplug"), mended))
 
     def _near_outage_edge(self, hour):
         return any(-5 < hour - edge < 2 for edge in self._outage)
@@ -37,7 +38,7 @@ class Crashes:
         return crashing
 
     def unseen(self, hour):
-        return any(start <= hour + HOURS and hour <= end + 1 for start, end in self._unplugged)
+        return any(start <= hour + HOURS and hour <= end + 1 for start, end in self.unplugged)
 
     def in_outage(self, hour):
         return self._outage[0] <= hour <= self._outage[1]
@@ -47,16 +48,21 @@ class Crashes:
         minutes = ((notice.at_s / 3600 - START - hour) * 60 for notice in alarms)
         return next((round(late) for late in minutes if 0 <= late < 60 * (HOURS + 2)), None)
 
+    def is_silence_told(self, start, end, phone):
+        alarms = (notice for notice in phone.titled("No usable reading") if notice.priority == "urgent")
+        return any(start <= notice.at_s / 3600 - START <= end for notice in alarms)
+
     def summary(self, phone):
         seen = [hour for hour in self.hours if not self.unseen(hour)]
         live = [self.late_minutes(hour, phone) for hour in seen if not self.in_outage(hour)]
         told = [late for late in live if late is not None]
+        unplugs = [(start, end) for start, end in self.unplugged if not self.in_outage(start)]
         lines = (re.search(r"below 2 mg/L:( \d+)?", notice.text) for notice in phone.titled("Missed"))
         return {
             "injected": len(self.hours),
             "with_the_sonde_unplugged": len(self.hours) - len(seen),
-            "unplugged_sonde_alarms": len(phone.titled(": No usable reading from the instrument"))
-            - len(phone.titled("Ended: No usable reading from the instrument")),
+            "unplugs_with_the_broker_up": len(unplugs),
+            "unplugs_told": sum(self.is_silence_told(start, end, phone) for start, end in unplugs),
             "with_the_broker_down": len(seen) - len(live),
             "in_catch_up_notices": sum(int(found[1] or 1) for found in lines if found),
             "others": len(live),

@@ -43,7 +43,7 @@ class SharedClock(FastClock):
 
 def soak(folder, days, kills):
     import psutil
-    from crashes import LOOKS, Crashes
+    from crashes import LOOKS, SILENCE_LOOK, Crashes
     from support import REEFCAST, START, Mosquitto, Phone, Rig, Subscriber, config_text, eventually, process
     from test_models import variant
 
@@ -65,6 +65,9 @@ def soak(folder, days, kills):
     crashes = Crashes(faults, outage, calm - 6)
     looks = [hour + later for hour in crashes.hours for later in LOOKS]
     faults += [(hour, "look") for hour in looks]
+    silences = {start + SILENCE_LOOK: (start, end) for start, end in crashes.unplugged}
+    faults += [(hour, "look for silence") for hour in silences]
+    looks += silences
     faults += [(hour, "measure") for hour in range(calm + 24, hours, 24)]
 
     broker = Mosquitto(
@@ -88,6 +91,10 @@ def soak(folder, days, kills):
         if not crashes.unseen(crash) and not crashes.in_outage(crash):
             with suppress(AssertionError):
                 eventually(lambda: crashes.late_minutes(crash, phone) is not None, 5)
+
+    def wait_for_the_silence(start, end):
+        with suppress(AssertionError):
+            eventually(lambda: crashes.is_silence_told(start, end, phone), 5)
 
     def start():
         return subprocess.Popen(
@@ -131,6 +138,8 @@ def soak(folder, days, kills):
                     installer.wait() if fault == "mend install" else time.sleep(rng.uniform(0.15, 0.6))
             elif fault == "look":
                 wait_for_the_alarm(max(crash for crash in crashes.hours if crash <= hour))
+            elif fault == "look for silence":
+                wait_for_the_silence(*silences[hour])
             elif fault == "measure":
                 me = psutil.Process(daemon.pid)
                 sizes.append((me.memory_info().rss / 1e6, me.num_fds()))

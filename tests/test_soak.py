@@ -13,3 +13,4 @@ def test_a_short_soak_loses_no_reading_and_no_alarm(tmp_path):
     crashes = result["oxygen_crashes"]
     assert crashes["others_told"] == crashes["others"] > 5
     assert crashes["in_catch_up_notices"] >= crashes["with_the_broker_down"] > 0
+    assert crashes["unplugs_told"] == crashes["unplugs_with_the_broker_up"] > 0
