@@ -1,7 +1,8 @@
 """Finding a table's time columns and reading them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +31,16 @@ _CLOCK_FIRST = re.compile(r"^(\d\d?:\d\d(?::\d\d)?) +(\d+[-/.]\w+[-/.]\d+)$")  #
 _ZONE_COLUMN = re.compile(
     r"tz(cd|code|name)?|(activity)?(start)?(time)*(time)?zone(code|name|cd|id)?|(utc|gmt)offset|zeitzone"
 )
-_KINDS: dict[str, Callable[[str], object]] = {
-    "clock first": _CLOCK_FIRST.fullmatch,
-    "clock": lambda text: ":" in text and _is_clock(text),
-    "compact": COMPACT_STAMP.fullmatch,
-    "half": re.compile(r"[AaPp][Mm]").fullmatch,
-    "stamp": lambda text: looks_like_date(text) and re.search(r"[ T]\d{1,2}[:.]\d\d", text),
-    "unix": re.compile(r"[12]?\d{9}(\d{3})?(\.\d*)?").fullmatch,
-    "date": lambda text: looks_like_date(text) or re.fullmatch(r"(19|20)\d{6}(\.0)?", text),
-    "serial": re.compile(r"[345]\d{4}([.,]\d+)?").fullmatch,
+# Each is given a column's sample, and gives a true value for every cell of that kind.
+_KINDS: dict[str, Callable[[list[str]], Iterable[object]]] = {
+    "clock first": partial(map, _CLOCK_FIRST.fullmatch),
+    "clock": lambda sample: _are_clocks([text for text in sample if ":" in text]),
+    "compact": partial(map, COMPACT_STAMP.fullmatch),
+    "half": partial(map, re.compile(r"[AaPp][Mm]").fullmatch),
+    "stamp": partial(map, lambda text: looks_like_date(text) and re.search(r"[ T]\d{1,2}[:.]\d\d", text)),
+    "unix": partial(map, re.compile(r"[12]?\d{9}(\d{3})?(\.\d*)?").fullmatch),
+    "date": partial(map, lambda text: looks_like_date(text) or re.fullmatch(r"(19|20)\d{6}(\.0)?", text)),
+    "serial": partial(map, re.compile(r"[345]\d{4}([.,]\d+)?").fullmatch),
 }
 _SPREADSHEET_DAYS_TO_1970 = 25569
 _MAX_ZONES = 100
@@ -59,9 +61,9 @@ class LocalTimes(NamedTuple):
     date_order: str | None
 
 
-def _is_clock(text: str) -> bool:
-    seconds, _ = dates.clocks_s(pa.array([re.sub(_SPREADSHEET_DAY_ZERO, "", text)]))[0]
-    return not np.isnan(seconds)
+def _are_clocks(texts: list[str]) -> Array:
+    clocks = pa.array([re.sub(_SPREADSHEET_DAY_ZERO, "", text) for text in texts], pa.string())
+    return ~np.isnan(dates.clocks_s(clocks)[:, 0])
 
 
 def _kind_of(table: Table, column: int, is_named: bool) -> str | None:
@@ -71,7 +73,7 @@ def _kind_of(table: Table, column: int, is_named: bool) -> str | None:
         is_plain = kind in ("stamp", "clock first", "date", "half") or (
             kind == "compact" and not "".join(sample).isdigit()
         )
-        if (is_named or is_plain) and sum(map(bool, map(fits, sample))) > len(sample) / 2:
+        if (is_named or is_plain) and sum(map(bool, fits(sample))) > len(sample) / 2:
             return kind
     return None
 
