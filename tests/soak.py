@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -86,15 +87,14 @@ def soak(folder, days, kills):
     (sensor,) = rig.sonde.instruments
     sensor.read_values = crashes.into(sensor.read_values, lambda: shared[NOW])
 
-    def wait_for_the_alarm(crash):
+    def pause_until(is_told):
         """The clock stands still meanwhile, so that real seconds do not count as simulated days."""
-        if not crashes.unseen(crash) and not crashes.in_outage(crash):
-            with suppress(AssertionError):
-                eventually(lambda: crashes.late_minutes(crash, phone) is not None, 5)
-
-    def wait_for_the_silence(start, end):
         with suppress(AssertionError):
-            eventually(lambda: crashes.is_silence_told(start, end, phone), 5)
+            eventually(is_told, 5)
+
+    def wait_for_the_alarm(crash):
+        if not crashes.unseen(crash) and not crashes.in_outage(crash):
+            pause_until(lambda: crashes.late_minutes(crash, phone) is not None)
 
     def start():
         return subprocess.Popen(
@@ -139,7 +139,7 @@ def soak(folder, days, kills):
             elif fault == "look":
                 wait_for_the_alarm(max(crash for crash in crashes.hours if crash <= hour))
             elif fault == "look for silence":
-                wait_for_the_silence(*silences[hour])
+                pause_until(partial(crashes.is_silence_told, *silences[hour], phone))
             elif fault == "measure":
                 me = psutil.Process(daemon.pid)
                 sizes.append((me.memory_info().rss / 1e6, me.num_fds()))
