@@ -121,6 +121,13 @@ def test_star_oddi(read, header, line_end):
     assert table.loc["2021-07-06 12:00"].to_dict() == {"temperature": 20.5, "salinity": 31.25}
 
 
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!", "#VALUE!", "#NAME?", "#WERT!"])
+@pytest.mark.parametrize("remark", ["", "# probe cleaned\n#2021-06-15T14:00Z,99\n"])
+def test_a_row_that_starts_with_a_spreadsheets_error_is_no_comment(read, error, remark):
+    rows = f"{error},2021-06-15T12:00Z,20\n{remark}{error},2021-06-15T13:00Z,21\n7,2021-06-15T15:00Z,22\n"
+    assert read(f"battery,time,temperature\n{rows}").temperature.dropna().tolist() == [20, 21, 22]
+
+
 def test_old_workbook(read):
     book = xlwt.Workbook()
     sheet = book.add_sheet("data")

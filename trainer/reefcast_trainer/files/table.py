@@ -28,6 +28,8 @@ COMPACT_STAMP = re.compile(
 )
 DATE_LIKE = re.compile(r"(\w{3,9},? )?\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d{1,4}([ T,_]+(at )?\d{1,2}[:.]\d\d.{0,25})?")
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+# A spreadsheet's errors start with the same mark, as in #N/A, #DIV/0! and #NAME?, but their rows are data.
+_COMMENT = re.compile(r"#(?!(N/A|[A-Z/0]+[!?])([,;\t|]|$))")
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MAX_TITLE_LINES = 600
 _MAX_COLUMNS = 2000
@@ -128,7 +130,7 @@ class Table:
             except pa.ArrowInvalid:
                 pass  # ragged rows: even them out
         width = len(self.headers)
-        lines = [line for line in self.body.decode().splitlines() if line.strip() and not line.startswith("#")]
+        lines = [line for line in self.body.decode().splitlines() if line.strip() and not _COMMENT.match(line)]
         rows = [_split(line, self.separator) for line in _with_quotes_closed(lines)]
         # Short rows are normal where loggers leave off empty cells, but not with spaces, or in a torn last line.
         torn = len(rows) > 1 and not self.body.endswith(b"\n") and len(rows[-1]) < len(rows[-2])
@@ -276,7 +278,7 @@ def _with_quotes_closed(lines: list[str]) -> Iterator[str]:
 
 def _is_data(row: list[str]) -> bool:
     cells = [cell for cell in row[:_MAX_COLUMNS] if cell]
-    if not cells or cells[0].startswith("#") or cells[0].endswith(":"):
+    if not cells or _COMMENT.match(cells[0]) or cells[0].endswith(":"):
         return False
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
     return numbers >= max(2, len(cells) / 2) or any(
