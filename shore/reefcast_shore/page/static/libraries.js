@@ -1,5 +1,8 @@
-// The vendored scripts leave these as globals. Preact only ever makes a text node of text from a buoy.
-export const { render } = globalThis.preact;
-export const { useEffect, useLayoutEffect, useMemo, useRef, useState } = globalThis.preactHooks;
-export const html = globalThis.htm.bind(globalThis.preact.h);
+// Preact only ever makes a text node of text from a buoy.
+import htm from "./vendor/htm.js";
+import { h } from "./vendor/preact.js";
+
+export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "./vendor/hooks.js";
+export { render } from "./vendor/preact.js";
+export const html = htm.bind(h);
 export const Plot = globalThis.uPlot;
