@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 STATIONS ?= ../shared/data/stations
 TOOLS := mosquitto mosquitto-clients chromium
@@ -54,13 +54,14 @@ accuracy: .venv/test.installed
 alerts: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/alerts.py $(STATIONS)
 
-wheels: $(BIN)/pip
+wheels: .venv/pyvenv.cfg
 	PYTHON=$(BIN)/python sh deploy/build_wheels.sh wheels
 
-$(BIN)/pip:
-	$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/packages python3-venv
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	@$(PYTHON) --version || { echo "Install $(PYTHON), with pyenv, uv or your system's packages." >&2; exit 1; }
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/packages $(notdir $(PYTHON))-venv
+	$(PYTHON) -m venv --clear .venv
 
-.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/%.installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@

@@ -94,6 +94,12 @@ def user_mode_root(folder, wheels):
     return root
 
 
+def emulated_python(root):
+    """The command for Python in a `user_mode_root`, which can start others."""
+    qemu = f"{tool('qemu-aarch64-static')} -cpu cortex-a53"
+    return [tool("proot"), "-q", qemu, "-r", root, "-b", "/dev", "-b", "/sys", "-w", "/", "/usr/bin/python3"]
+
+
 def bootable(root, script):
     """Give the system a network and a service that runs `script`. Returns the disk, the kernel and the initramfs."""
     for name in ("passwd", "group"):

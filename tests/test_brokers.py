@@ -2,7 +2,6 @@
 
 import json
 import socket
-import ssl
 import subprocess
 import threading
 import time
@@ -240,18 +239,11 @@ def test_connecting_waits_longer_than_five_seconds():
         assert not connect(new_client(mqtt, "late"), mqtt).session_present
 
 
-def test_an_authority_without_key_usage_is_explained(tmp_path, monkeypatch):
-    def strict_context(**options):  # the default from Python 3.13 on
-        context = default_context(**options)
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
-
+def test_an_authority_without_key_usage_is_explained(tmp_path):
     def certify(name, *options):
         command = f"req -x509 -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.crt -subj /CN={name}".split()
         subprocess.run([tool("openssl"), *command, *options], cwd=tmp_path, check=True, capture_output=True)
 
-    default_context = ssl.create_default_context
-    monkeypatch.setattr(ssl, "create_default_context", strict_context)
     for remedy in ([], ["-addext", "keyUsage=critical,keyCertSign"]):
         certify("ca", *remedy)
         leaf = ["-addext", "subjectAltName=DNS:localhost", "-addext", "basicConstraints=CA:FALSE"]

@@ -140,3 +140,28 @@ def test_the_laptop_page_runs_as_written(tmp_path):
         assert "finished\n" in shell.stdout
         address = f"http://127.0.0.1:{page_port}"
         eventually(lambda: [each["states"] for each in get(address, "/api/fleet")["buoys"]] == [["alarm"]])
+
+
+@pytest.mark.parametrize(
+    ("closed", "command"),
+    [
+        ("etc", "status"),
+        ("state", "status"),
+        ("state", "export --out a.csv"),
+        ("state", "model show"),
+        ("state", "model rollback"),
+        ("state", "clean state/water.csv --out a.csv"),
+    ],
+)
+def test_a_closed_folder_is_not_taken_for_an_empty_one(tmp_path, closed, command):
+    for folder in ("etc", "state"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "etc/reefcast.toml").write_text(f'state = "../state"\n{GOOD}')
+    (tmp_path / closed).chmod(0)
+    as_any_user = [] if os.geteuid() else [tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]
+    config = [] if command.startswith("clean") else ["--config", "etc/reefcast.toml"]
+    done = subprocess.run(
+        [*as_any_user, *REEFCAST, *command.split(), *config], cwd=tmp_path, capture_output=True, text=True
+    )
+    (tmp_path / closed).chmod(0o700)
+    assert done.returncode and "Permission denied; check the name, the permissions" in done.stderr, done.stdout

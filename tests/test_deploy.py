@@ -222,26 +222,32 @@ with sonde:
 """
 
 
+_IMPORT_ALL = """
+import importlib, pathlib, sys
+packages = pathlib.Path("/usr/lib/python3/dist-packages")
+for path in sorted([*packages.glob("reefcast/**/*.py"), *packages.glob("reefcast_shore/**/*.py")]):
+    if path.stem not in ("__main__", "netcdf_file", "parquet_file"):  # the last two need the extra `files`
+        name = ".".join(path.relative_to(packages).with_suffix("").parts).removesuffix(".__init__")
+        print(importlib.import_module(name).__name__)
+print(*sys.version_info[:2])
+"""
+
+
+@pytest.mark.arm64
+@pytest.mark.xdist_group("user mode")
+def test_all_that_a_pi_runs_loads_on_bookworms_python(wheels, tmp_path):
+    root = arm64.user_mode_root(tmp_path / "root", wheels)
+    *modules, version = run(*arm64.emulated_python(root), "-c", _IMPORT_ALL, timeout=600).splitlines()
+    assert version == "3 11" and {"reefcast.daemon.loop", "reefcast_shore.page.history"} <= set(modules)
+
+
 @pytest.mark.arm64
 @pytest.mark.xdist_group("user mode")
 def test_a_cortex_a53_gives_the_workstations_forecasts(wheels, site_bundle, broker, heard, tmp_path):
     root = arm64.user_mode_root(tmp_path / "root", wheels)
     (root / "tmp").mkdir(exist_ok=True)
     shutil.copy(site_bundle, root)
-    emulator = [
-        tool("proot"),
-        "-q",
-        f"{tool('qemu-aarch64-static')} -cpu cortex-a53",
-        "-r",
-        root,
-        "-b",
-        "/dev",
-        "-b",
-        "/sys",
-        "-w",
-        "/",
-    ]
-    run(*emulator, "/usr/bin/python3", "-c", _GUEST, "/site.reef", broker.port, START, timeout=600)
+    run(*arm64.emulated_python(root), "-c", _GUEST, "/site.reef", broker.port, START, timeout=600)
     eventually(lambda: len(heard.of("forecast")) == 39)
     assert "aarch64" in heard.of("health")[-1]["system"]
     water = estuary(START + np.arange(50), seed=1)

@@ -1,3 +1,4 @@
+import re
 import signal
 import socket
 import subprocess
@@ -117,7 +118,7 @@ def test_a_certificate_from_tomorrow_blames_the_clock_and_mends_itself(store, tm
     queue(store, "observation", *range(50))
     with delivering(store, mqtt) as publisher:
         with broker:
-            eventually(lambda: "certificate is not yet valid; check the clock" in (publisher.error or ""))
+            eventually(lambda: re.search("certificate is not yet valid.*; check the clock", publisher.error or ""))
             assert store.backlog() == 50
         certify(authority, tmp_path, "broker")
         with broker:

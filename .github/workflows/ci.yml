@@ -7,11 +7,10 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 45
     container:
-      image: debian:bookworm
+      image: python:3.14-bookworm
       options: --privileged  # buildah needs to mount
     steps:
-      - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates git python3
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0  # some tests run the released commit
       - uses: mamba-org/setup-micromamba@v2

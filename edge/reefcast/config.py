@@ -11,6 +11,7 @@ from reefcast.errors import UserError
 from reefcast.forecast.astronomy import BoundedPosition
 from reefcast.messages import BUOY_NAME
 from reefcast.mqtt_settings import Mqtt
+from reefcast.presence import is_present
 from reefcast.quality.layout import Layout
 from reefcast.sensors.drivers import AnyInstrument
 from reefcast.sensors.settings import check_instruments
@@ -84,7 +85,7 @@ class Config(Settings, frozen=True, kw_only=True):
 
 def load_config(path: Path, folder: Path | None = None) -> Config:
     """Paths in the file are relative to `folder`, or else to its own."""
-    if not path.exists():
+    if not is_present(path):
         raise UserError(f"there is no {path}; write one with `reefcast init`, or name yours with --config")
     config = read_toml(path, Config)
     folder = folder or path.resolve().parent

@@ -13,6 +13,7 @@ from reefcast.errors import UserError
 from reefcast.forecast.astronomy import Position
 from reefcast.forecast.bundle import Bundle
 from reefcast.forecast.worker import ModelError, Worker
+from reefcast.presence import is_present
 
 MODELS = Path(reefcast_models.__file__).parent
 GENERAL = MODELS / "general.reef"
@@ -31,7 +32,7 @@ def previous_bundle(state_folder: Path) -> Path:
 
 
 def installed_bundle(state_folder: Path) -> Path:
-    return site_bundle(state_folder) if site_bundle(state_folder).exists() else GENERAL
+    return site_bundle(state_folder) if is_present(site_bundle(state_folder)) else GENERAL
 
 
 def installed_label(state_folder: Path) -> str:
@@ -65,9 +66,9 @@ def rollback(folder: Path) -> None:
     """To the model before the last install, which is the general one if there was no other."""
     site = site_bundle(folder)
     previous = previous_bundle(folder)
-    if not site.exists():
+    if not is_present(site):
         raise UserError("no site model is installed, so there is nothing to roll back")
-    if previous.exists():
+    if is_present(previous):
         previous.replace(site)
         previous.unlink(missing_ok=True)  # after an interrupted install, both names are one file
     else:
@@ -76,7 +77,7 @@ def rollback(folder: Path) -> None:
 
 
 def _keep_as_previous(site: Path, previous: Path) -> None:
-    if site.exists():
+    if is_present(site):
         with replacing(previous) as draft:
             draft.unlink(missing_ok=True)
             os.link(site, draft)

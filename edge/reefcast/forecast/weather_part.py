@@ -113,7 +113,7 @@ class WeatherPart:
             return
         for slot in np.argsort(-ages)[: np.count_nonzero(ages >= HORIZON_HOURS)]:
             if ages[slot] <= HISTORY_HOURS:
-                self._take_lesson(slot, window.values[HISTORY_HOURS - ages[slot] :][:HORIZON_HOURS])
+                self._take_lesson(int(slot), window.values[HISTORY_HOURS - ages[slot] :][:HORIZON_HOURS])
             self._hours[slot] = _NONE
         self._solved = None
 

@@ -66,7 +66,7 @@ class Series(NamedTuple):
 
     def times(self) -> Array:
         """In whole seconds, unless some have a fraction."""
-        milliseconds = np.round(self.times_s * 1000).astype("datetime64[ms]")
+        milliseconds: Array = np.round(self.times_s * 1000).astype("datetime64[ms]")
         return milliseconds if (self.times_s % 1).any() else milliseconds.astype("datetime64[s]")
 
 

@@ -20,7 +20,7 @@ def _nearest(times_s: Array, values: Array, hours: Array) -> Array:
     earlier_is_nearer = tops_s - padded_s[after - 1] <= padded_s[after] - tops_s
     chosen = np.where(earlier_is_nearer, after - 1, after)
     padded = np.concatenate([[np.nan], values[known], [np.nan]])
-    return np.where(np.abs(padded_s[chosen] - tops_s) <= HALF_HOUR_S, padded[chosen], np.nan)
+    return np.asarray(np.where(np.abs(padded_s[chosen] - tops_s) <= HALF_HOUR_S, padded[chosen], np.nan))
 
 
 def hourly_values(series: ReadingSeries, hours: Array, names: Sequence[str] = FORECAST_VARIABLES) -> Array:

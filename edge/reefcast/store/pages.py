@@ -9,6 +9,8 @@ from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
+from reefcast.presence import is_present
+
 _TABLE_LEAF = 0x0D
 _LEAF_HEADER_BYTES = 8
 _WAL_HEADER_BYTES = 32
@@ -65,7 +67,7 @@ class Pages(ExitStack):
         self._size = page_bytes
         self._file = self.enter_context(path.open("rb"))
         log = Path(f"{path}-wal")
-        self._logged = self._committed_frames(log.read_bytes()) if log.exists() else {}
+        self._logged = self._committed_frames(log.read_bytes()) if is_present(log) else {}
         self._numbers = {*range(1, path.stat().st_size // page_bytes + 1), *self._logged}
 
     def _committed_frames(self, log: bytes) -> dict[int, bytes]:

@@ -18,6 +18,7 @@ from reefcast.core.times import HOUR_S
 from reefcast.core.variables import FORECAST_VARIABLES, VARIABLE_COUNT
 from reefcast.errors import UserError
 from reefcast.migration import format_of
+from reefcast.presence import is_present
 from reefcast.quality.hourly import resample
 from reefcast.quality.recent import SPAN_S, RecentReadings, series_of
 from reefcast.store import schema
@@ -127,7 +128,7 @@ def backlog(database: sqlite3.Connection) -> int:
 @contextmanager
 def open_read_only(folder: Path) -> Iterator[sqlite3.Connection]:
     path = folder / schema.FILE_NAME
-    if not path.exists():
+    if not is_present(path):
         raise UserError(f"there is no {path} yet; start the daemon with `reefcast run`, or check --config")
     try:
         with closing(schema.open_for_reading(path)) as database:

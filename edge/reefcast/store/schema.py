@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from reefcast.migration import format_of, migrate, refuse_if_newer
+from reefcast.presence import is_present
 
 FILE_NAME = "reefcast.db"
 PAGE_BYTES = 2048  # small, because an hour's commits each rewrite a few, on a card that wears out
@@ -91,7 +92,7 @@ def open_in_memory(file_format: int = len(STEPS)) -> sqlite3.Connection:
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
-    if path.exists():
+    if is_present(path):
         _check_layout(path)
     database = _connect(path.absolute().as_uri())
     try:

@@ -69,7 +69,7 @@ def _finest(database: Connection, buoy: str, start_s: int, end_s: int) -> _Grid:
     if step_s == HOUR_S:
         return _Grid(step_s, times_s, days.hourly(database, buoy, start_s // HOUR_S, start_s // HOUR_S + len(times_s)))
     trusted = (each for each in observations.between(database, buoy, start_s, end_s) if each.time_trusted)
-    return _Grid(step_s, times_s, days.summary_of(trusted, times_s[0], step_s, len(times_s)))
+    return _Grid(step_s, times_s, days.summary_of(trusted, int(times_s[0]), step_s, len(times_s)))
 
 
 def _in_days(hourly: _Grid, midnights_s: Array, days_to_a_cell: int) -> _Grid:

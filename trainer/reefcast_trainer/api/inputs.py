@@ -13,6 +13,7 @@ import pandas as pd
 from reefcast.core.series import HourlySeries
 from reefcast.errors import UserError
 from reefcast.forecast.astronomy import Position
+from reefcast.presence import is_present
 from reefcast_trainer.files.columns import parse_column_options
 from reefcast_trainer.files.depths import parse_depth
 from reefcast_trainer.files.readings import ReadOptions
@@ -76,7 +77,7 @@ def _source(given: object) -> Source:
 
 
 def check_exists(path: Path) -> None:
-    if not path.exists():
+    if not is_present(path):
         remedy = "check the pattern, or in Python expand it with `glob`" if "*" in str(path) else "check the name"
         raise UserError(f"{path}: No such file or directory; {remedy}")
 

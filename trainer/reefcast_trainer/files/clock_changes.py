@@ -39,7 +39,7 @@ def _changes(zone: tzinfo, year: int) -> list[_Change]:
     for day in days[np.flatnonzero(np.diff(offsets_s(days)))]:
         steps = pd.date_range(day, periods=49, freq="30min")
         offsets = offsets_s(steps)
-        step = np.flatnonzero(np.diff(offsets))[0] + 1
+        step = int(np.flatnonzero(np.diff(offsets))[0]) + 1
         changes.append(_Change(steps[step].timestamp() + offsets[step - 1 : step + 1].min(), offsets[-1] < offsets[0]))
     return changes
 

@@ -143,7 +143,7 @@ class Reader:
         values = column.numbers()
         is_word = ~(column.texts.str.fullmatch(MISSING_WORDS) | (column.texts == header)).to_numpy(bool)
         unread = np.isnan(values) & is_word.take(column.codes)
-        if unread.sum() > max(5, np.count_nonzero(~np.isnan(values))):
+        if unread.sum() > max(5, int(np.count_nonzero(~np.isnan(values)))):
             example = column.texts[column.codes[unread.argmax()]]
             raise UserError(
                 f"{header!r} holds text such as {example!r}; keep only numbers, or give --column {quantity}=none"

@@ -44,7 +44,7 @@ def _mean_of_the_hour_before(times_s: Array, values: Array, hours: Array) -> Arr
     known = ~np.isnan(values)
     rows = np.searchsorted(hours, np.ceil(times_s[known] / HOUR_S))
     totals, counts = (np.bincount(rows, weights, len(hours)) for weights in (values[known], None))
-    return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
+    return np.asarray(np.where(counts > 0, totals / np.maximum(counts, 1), np.nan))
 
 
 def _bridged(hours: Array, values: Array, is_bearing: bool) -> Array:

@@ -35,7 +35,7 @@ class Saved(msgspec.Struct, kw_only=True):
         if not self.trees:
             return np.asarray(rows @ self.coefficients + self.intercept)
         found = treelite.gtil.predict(treelite.Model.deserialize_bytes(self.trees), rows.astype(np.float32)).ravel()
-        return np.where(np.isnan(rows).any(axis=1), np.nan, found)
+        return np.asarray(np.where(np.isnan(rows).any(axis=1), np.nan, found))
 
 
 class PenaltyPath(NamedTuple):

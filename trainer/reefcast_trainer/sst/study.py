@@ -58,7 +58,7 @@ def design(grid: pd.DataFrame, target: str, predictors: list[str]) -> Study:
     if TIME in rows and rows[TIME].nunique() >= 10:
         order = rows[TIME].rank(method="dense").to_numpy() - 1
         method = "by time"
-        blocks = order * 10 // (order.max() + 1)
+        blocks: Array = order * 10 // (order.max() + 1)
     elif place:
         sides = [(rows[name].rank(method="dense") - 1) * _BLOCKS_A_SIDE // rows[name].nunique() for name in place]
         squares = pd.factorize(sides[0] * _BLOCKS_A_SIDE + sides[1], sort=True)[0]
