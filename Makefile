@@ -1,4 +1,5 @@
 PYTHON ?= python$(shell cat .python-version)
+VENV := .venv/$(notdir $(PYTHON)).made
 BIN := .venv/bin
 STATIONS ?= ../shared/data/stations
 TOOLS := mosquitto mosquitto-clients chromium
@@ -54,14 +55,15 @@ accuracy: .venv/test.installed
 alerts: .venv/test.installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/alerts.py $(STATIONS)
 
-wheels: .venv/pyvenv.cfg
+wheels: $(VENV)
 	PYTHON=$(BIN)/python sh deploy/build_wheels.sh wheels
 
-.venv/pyvenv.cfg: .python-version
+$(VENV):
 	@$(PYTHON) --version || { echo "Install $(PYTHON), with pyenv, uv or your system's packages." >&2; exit 1; }
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/packages $(notdir $(PYTHON))-venv
 	$(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/%.installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
+.venv/%.installed: pyproject.toml constraints.txt $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@
