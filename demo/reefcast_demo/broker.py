@@ -14,6 +14,7 @@ from reefcast.mqtt_settings import Mqtt
 
 def free_port(preferred: int = 0) -> int:
     with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the server will, just after a restart
         try:
             probe.bind(("127.0.0.1", preferred))
         except OSError:
