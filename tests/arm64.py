@@ -97,7 +97,8 @@ def user_mode_root(folder, wheels):
 def emulated_python(root):
     """The command for Python in a `user_mode_root`, which can start others."""
     qemu = f"{tool('qemu-aarch64-static')} -cpu cortex-a53"
-    return [tool("proot"), "-q", qemu, "-r", root, "-b", "/dev", "-b", "/sys", "-w", "/", "/usr/bin/python3"]
+    shared = ["-b", "/dev", "-b", "/sys", "-b", "/proc/sys"]
+    return [tool("proot"), "-q", qemu, "-r", root, *shared, "-w", "/", "/usr/bin/python3"]
 
 
 def bootable(root, script):

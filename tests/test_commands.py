@@ -151,11 +151,14 @@ def test_the_laptop_page_runs_as_written(tmp_path):
         ("state", "model show"),
         ("state", "model rollback"),
         ("state", "clean state/water.csv --out a.csv"),
+        ("state", "clean site --out a.csv"),
     ],
 )
 def test_a_closed_folder_is_not_taken_for_an_empty_one(tmp_path, closed, command):
-    for folder in ("etc", "state"):
+    for folder in ("etc", "state", "site"):
         (tmp_path / folder).mkdir()
+    (tmp_path / "site/2023.csv").write_text("time,ph\n2023-06-01T00:00Z,8\n2023-06-01T01:00Z,8.1\n")
+    (tmp_path / "site/2024.csv").symlink_to("../state/water.csv")
     (tmp_path / "etc/reefcast.toml").write_text(f'state = "../state"\n{GOOD}')
     (tmp_path / closed).chmod(0)
     as_any_user = [] if os.geteuid() else [tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]

@@ -118,6 +118,17 @@ def test_workbooks_and_archives(read, tmp_path):
     assert read((tmp_path / "all.zip").read_bytes()) == expected
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD])
+def test_a_damaged_archive_is_named_however_it_was_compressed(read, tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
+        archive.writestr("a.csv", FORMS["paper"][0])
+    whole = (tmp_path / "a.zip").read_bytes()
+    assert read(whole) == read(FORMS["paper"][0])
+    start = whole.index(b"a.csv") + len("a.csv")
+    with pytest.raises(UserError, match="damaged or locked archive"):
+        read(whole[:start] + b"\xff\xff\x05\x00" + b"\xff" * 8 + whole[start + 12 :])
+
+
 @given(
     st.sampled_from([",", ";", "\t"]),
     st.sampled_from(

@@ -67,7 +67,13 @@ def appended(path, name, data):
         archive.writestr(name, data)
 
 
+def as_zstandard(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_ZSTANDARD) as archive:
+        archive.writestr(bundle.MANIFEST, "{}")
+
+
 BAD = {
+    "compressed in a way": as_zstandard,
     "not a usable model bundle": lambda path: path.write_bytes(GENERAL.read_bytes()[:9000]),
     "unsafe path": lambda path: appended(path, "../evil.so", b""),
     "checksum of paths.npy": lambda path: appended(path, bundle.SCENARIOS, b"other"),
@@ -91,9 +97,10 @@ def test_a_bad_bundle_never_replaces_the_working_one(rig, tmp_path, cause, monke
     assert [path.read_bytes() for path in rig.config.state_folder.iterdir()] == [(tmp_path / "good.reef").read_bytes()]
 
 
-def test_a_site_bundle_that_rots_falls_back_to_the_general_model(rig, heard):
+@pytest.mark.parametrize("spoil", [lambda path: path.write_bytes(b"\0" * 99), lambda path: path.symlink_to(path)])
+def test_a_site_bundle_that_rots_falls_back_to_the_general_model(rig, heard, spoil):
     rig.config.state_folder.mkdir()
-    site_bundle(rig.config.state_folder).write_bytes(b"\0" * 99)
+    spoil(site_bundle(rig.config.state_folder))
     rig.run(12)
     assert models_heard(heard, 1) == ["general"]
     eventually(lambda: "the site model failed" in "".join(heard.of("health")[-1]["model_warnings"]))

@@ -32,6 +32,7 @@ FORMAT_1_INPUTS = Inputs(
     min_spreads=_FORMAT_1_SPREADS,
     blocks=("values", "scaled_change", "known", "last", "spread", "calendar", "tides"),
 )
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # each other one fails with an error of its own
 THIS_PLATFORM = f"{platform.system()}-{platform.machine()}".lower()
 BUOY_PLATFORM = "linux-aarch64"
 
@@ -182,6 +183,8 @@ class Bundle:
     @contextmanager
     def _archive(self) -> Iterator[zipfile.ZipFile]:
         with self._refusing(), zipfile.ZipFile(self.path) as archive:
+            if any(member.compress_type not in _METHODS for member in archive.infolist()):
+                raise ValueError("it is compressed in a way that reefcast does not use")
             yield archive
 
     @contextmanager

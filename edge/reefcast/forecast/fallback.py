@@ -9,6 +9,7 @@ from reefcast.forecast.installed import GENERAL, site_bundle
 from reefcast.forecast.naive import NAIVE_SCENARIOS, naive_prediction
 from reefcast.forecast.prediction import ModelResult
 from reefcast.forecast.worker import ModelError, Worker
+from reefcast.presence import is_present
 
 
 def forecast_with_fallback(
@@ -21,9 +22,12 @@ def forecast_with_fallback(
 ) -> ModelResult:
     """`weeks` is (hour, variable) and ends with the window. `hour` is None if the clock is not trusted."""
     bundles = {"general": GENERAL}
-    if site_bundle(state_folder).exists():
-        bundles = {"site": site_bundle(state_folder)} | bundles
     failures = []
+    try:
+        if is_present(site_bundle(state_folder)):
+            bundles = {"site": site_bundle(state_folder)} | bundles
+    except OSError as error:
+        failures.append(f"the site model failed: {error}")
     for name, path in bundles.items():
         try:
             result = worker.ask(path, weeks, hour, position, has_weather)

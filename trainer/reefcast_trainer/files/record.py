@@ -1,5 +1,6 @@
 """From files to one site's record."""
 
+import stat
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -94,6 +95,12 @@ def read_sites(paths: Sequence[Path], options: ReadOptions, say: Say) -> dict[st
     return sites
 
 
+def _files_in(folder: Path) -> list[Path]:
+    """Raises for one that cannot be reached, which `Path.is_file` would pass over."""
+    shown = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(path for path in shown if stat.S_ISREG(path.stat().st_mode))
+
+
 def _read_all(
     paths: Sequence[Source], options: ReadOptions, dropped: Counter[str], say: Say
 ) -> Iterator[TableReadings]:
@@ -101,7 +108,7 @@ def _read_all(
     for given in paths:
         inside: Sequence[Source] = [given]
         if isinstance(given, Path) and given.is_dir():
-            inside = sorted(path for path in given.iterdir() if path.is_file() and path.name[0] != ".")
+            inside = _files_in(given)
         source = given if isinstance(given, Path) else TABLE_NAME
         problem = f"{source}: found no header with rows of data below it; export it again as CSV"
         count = 0

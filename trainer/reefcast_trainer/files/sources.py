@@ -3,7 +3,9 @@
 import csv
 import gzip
 import io
+import lzma
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -28,6 +30,18 @@ _MAX_MEMBERS = 1000
 _MAX_CELLS = 30_000_000
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".cdf", ".rdb", ".ocean", ".gz"}
 _TABLE_SUFFIXES |= {".xlsx", ".xls", ".parquet", ".nc", ".cnv", ".htm", ".html"}
+_ARCHIVE_ERRORS: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    RuntimeError,
+)
+if sys.version_info >= (3, 14):  # whose zipfile reads Zstandard
+    from compression.zstd import ZstdError
+
+    _ARCHIVE_ERRORS += (ZstdError,)
 
 
 class _Text(NamedTuple):
@@ -61,7 +75,7 @@ def _texts_in(path: Source) -> Iterator[_Text]:
     try:
         with path.open("rb") as file:
             yield from _unpack(str(path), file, [MAX_BYTES], depth=0)
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _ARCHIVE_ERRORS as error:
         raise UserError(f"{path} is a damaged or locked archive ({error}); download it again") from error
     except python_calamine.CalamineError as error:
         raise UserError(f"{path} is not a readable workbook ({error}); save it again as CSV") from error

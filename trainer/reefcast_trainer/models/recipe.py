@@ -9,6 +9,7 @@ from msgspec import Meta
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.errors import UserError
 from reefcast.forecast.installed import MODELS
+from reefcast.presence import is_present
 from reefcast.tomlfile import Settings, read_toml
 
 Count = Annotated[int, Meta(ge=1, le=100_000)]
@@ -57,7 +58,7 @@ def changed(settings: ForestSettings, key: str, value: object) -> ForestSettings
 
 def load_recipe(name_or_path: str) -> Recipe:
     path = MODELS / f"{name_or_path}.toml" if name_or_path in ("default", "paper") else Path(name_or_path)
-    if not path.is_file():
+    if not is_present(path) or path.is_dir():
         raise UserError(
             f"there is no recipe {name_or_path!r}; give default, paper, or an edited copy of one from {MODELS}"
         )
