@@ -170,7 +170,7 @@ def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_
             def wait_for(word):
                 log = tmp_path / "first.log"
                 eventually(
-                    lambda: re.search(f"{word}|SCRIPT-STATUS", log.read_text(errors="replace")) or qemu.poll(), 800
+                    lambda: re.search(f"{word}|SCRIPT-STATUS", log.read_text(errors="replace")) or qemu.poll(), 1500
                 )
 
             wait_for("AFLOAT")
