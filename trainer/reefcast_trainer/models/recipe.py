@@ -58,7 +58,7 @@ def changed(settings: ForestSettings, key: str, value: object) -> ForestSettings
 
 def load_recipe(name_or_path: str) -> Recipe:
     path = MODELS / f"{name_or_path}.toml" if name_or_path in ("default", "paper") else Path(name_or_path)
-    if not is_present(path) or path.is_dir():
+    if not is_present(path) or not path.is_file():
         raise UserError(
             f"there is no recipe {name_or_path!r}; give default, paper, or an edited copy of one from {MODELS}"
         )
