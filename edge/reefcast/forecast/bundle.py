@@ -32,7 +32,7 @@ FORMAT_1_INPUTS = Inputs(
     min_spreads=_FORMAT_1_SPREADS,
     blocks=("values", "scaled_change", "known", "last", "spread", "calendar", "tides"),
 )
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # each other one fails with an error of its own
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # damage under the others raises errors that vary by Python
 THIS_PLATFORM = f"{platform.system()}-{platform.machine()}".lower()
 BUOY_PLATFORM = "linux-aarch64"
 
