@@ -29,7 +29,7 @@ class FileClock(Clock):
         wall_s = self.wall_s()  # once, since the test may move it at any moment
         return ClockReading(self.boot, wall_s - 1.7e9, wall_s, self.synchronised())
 
-    def wait(self, events, seconds, busy):
+    def wait(self, events, seconds, busy, has_news):
         with suppress(queue.Empty):
             return events.get(timeout=0.02)
 

@@ -4,6 +4,7 @@ import csv
 import ctypes
 import json
 import os
+import queue
 import re
 import signal
 import socket
@@ -354,3 +355,19 @@ def test_a_visit_expires_on_a_buoy_that_sleeps(rig):
         rig.run(1, once=True)
         rig.reboot()
     assert [bool(r.values["ph"].reasons & Reason.SERVICE) for r in rig.readings()] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "news_at_look", "waits_s"),
+    [(3600, None, [2, 2, 2]), (3600, 1, [2]), (3600, 2, [2, 2]), (2.5, None, [2, 0.5]), (-1, None, [0])],
+)
+def test_the_real_clock_looks_for_a_visit_every_two_seconds(seconds, news_at_look, waits_s):
+    waited = []
+
+    class NoEvents:
+        def get(self, timeout):
+            waited.append(timeout)
+            raise queue.Empty
+
+    assert Clock().wait(NoEvents(), seconds, False, lambda: len(waited) == news_at_look) is None
+    assert waited == waits_s

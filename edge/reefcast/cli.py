@@ -127,3 +127,4 @@ def main() -> None:
         sys.exit(f"reefcast: {where}{error.strerror or error}; check the name, the permissions and the free space")
     except KeyboardInterrupt:
         sys.exit(130)
+    gc.freeze()  # or else the exit looks through all that the work loaded

@@ -6,7 +6,7 @@ import signal
 from argparse import Namespace
 from contextlib import suppress
 
-from reefcast.daemon import host
+from reefcast import heap
 from reefcast.daemon.clock import Clock
 from reefcast.daemon.loop import Daemon
 from reefcast.daemon.remote import Start
@@ -22,7 +22,7 @@ def stop_on_signals(daemon: Daemon) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    host.share_one_heap()
+    heap.share_one_heap()
     start: Start | None = Start(in_force(arguments.config))
     previous = None
     worker = None

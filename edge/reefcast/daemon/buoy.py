@@ -105,7 +105,7 @@ class Buoy:
         self._pipeline.weeks = RecentWeeks(self._store.weeks(now, self._pipeline.layout.channel_names))
 
     @property
-    def _in_service(self) -> bool:
+    def in_service(self) -> bool:
         return self._visit is not None
 
     def set_visit(self, visit: str | None) -> None:
@@ -134,7 +134,7 @@ class Buoy:
         """Returns whether to sample the instrument again at once."""
         now = self.now()
         name = sample.instrument.name
-        in_service = self._in_service or taken_in_service
+        in_service = self.in_service or taken_in_service
         if sample.instrument.wipe_interval_s:
             self._state.unwiped_s[name] = 0 if sample.wiped else self._unwiped_s(name, now)
         pipeline = self._pipeline
@@ -175,7 +175,7 @@ class Buoy:
         forecasts = []
         try:
             naive = naive_forecasts(window.values[None])[0]
-            issued = self._pipeline.close_hour(window, result, now, naive, self._in_service, closing.weather.values)
+            issued = self._pipeline.close_hour(window, result, now, naive, self.in_service, closing.weather.values)
             if issued and result:
                 forecasts.append(self._reporter.forecast(issued, result.model, closing, now))
                 self._remember(forecasts[0], [*result.warnings, *filter(None, [self._weather.error])])

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from reefcast.daemon.timeline import ClockReading
 
-Events = queue.SimpleQueue[Callable[[], None]]
-_TICK_S = 2  # the longest wait, so that a change of the clock or a service visit is soon noticed
+Event = Callable[[], None]
+Events = queue.SimpleQueue[Event]
+_TICK_S = 2  # between two looks for news, so that a service visit is soon noticed
+_LONGEST_WAIT_S = 6  # so that a change of the clock is too, and the watchdog is fed
 _UNSYNCHRONISED_ERROR_US = 16_000_000  # the kernel's limit, at which its `maxerror` starts
 
 
@@ -51,9 +53,13 @@ class Clock:
     def read(self) -> ClockReading:
         return ClockReading(self.boot, self.monotonic_s(), self.wall_s(), self.synchronised())
 
-    def wait(self, events: Events, seconds: float, busy: bool) -> Callable[[], None] | None:
-        """The next event, or None after at most `seconds`. `busy` says that one is on its way."""
-        try:
-            return events.get(timeout=min(max(seconds, 0), _TICK_S))
-        except queue.Empty:
-            return None
+    def wait(self, events: Events, seconds: float, busy: bool, has_news: Callable[[], bool]) -> Event | None:
+        """The next event; or None after at most `seconds`, or once there is news. `busy` says that one is coming."""
+        left_s = min(max(seconds, 0), _LONGEST_WAIT_S)
+        while True:
+            try:
+                return events.get(timeout=min(left_s, _TICK_S))
+            except queue.Empty:
+                left_s -= _TICK_S
+            if left_s <= 0 or has_news():
+                return None

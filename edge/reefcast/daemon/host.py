@@ -1,6 +1,5 @@
 """What the daemon shares with the rest of the machine: systemd, and what board this is."""
 
-import ctypes
 import os
 import socket
 import time
@@ -8,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 _BEAT_S = 4
-_M_ARENA_MAX = -8  # in glibc's malloc.h
 
 
 def notify(message: str) -> None:
@@ -24,17 +22,6 @@ class Watchdog:
         if time.monotonic() - self._fed_at >= _BEAT_S:
             self._fed_at = time.monotonic()
             notify("WATCHDOG=1")
-
-
-def share_one_heap() -> None:
-    """Or else each thread keeps the most that it ever needed."""
-    with suppress(AttributeError):  # not glibc
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-
-def return_free_memory() -> None:
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def board_serial() -> str:

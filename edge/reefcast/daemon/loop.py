@@ -9,6 +9,7 @@ import threading
 import time
 from functools import partial
 
+from reefcast import heap
 from reefcast.config import Config
 from reefcast.core.reading import Stamp
 from reefcast.daemon import host, schedule, visits
@@ -125,7 +126,7 @@ class Daemon:
             has_commands = self._has_commands(time.monotonic() - began_s)
             is_busy = measuring or has_commands
             if was_busy and not is_busy:
-                host.return_free_memory()
+                heap.return_free_memory()
             was_busy = is_busy
             if self._events.empty():
                 errors = self._samplers.errors
@@ -141,12 +142,16 @@ class Daemon:
             wait_s = min(wake_at_s - now.monotonic_s, schedule.until_half_hour_s(now.utc_s))
             if has_commands:
                 wait_s = min(wait_s, _COMMAND_POLL_S)
-            if event := self._clock.wait(self._events, wait_s, is_busy):
+            if event := self._clock.wait(self._events, wait_s, is_busy, self._has_visit):
                 try:
                     event()
                 except Exception:  # measuring never stops because something else broke
                     log.exception("a step failed; carrying on")
         return None
+
+    def _has_visit(self) -> bool:
+        """One that is under way, or that has just been logged."""
+        return self._buoy.in_service or visits.is_logged(self._state_folder)
 
     def _has_commands(self, awake_s: float) -> bool:
         """Or may yet hear of some. A buoy that sleeps goes on with a long transfer at its next wake."""

@@ -31,16 +31,13 @@ def load_forest(library: bytes, leaves: Array, outputs: int) -> Callable[[Array]
         path = Path(folder, "forest.so")
         path.write_bytes(library)
         function = ctypes.CDLL(str(path)).forest_predict
-    function.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
-    function.restype = None
+    function.restype = None  # and no `argtypes`, whose conversions take longer than a small forest
     table = leaves.ctypes.data_as(ctypes.c_void_p)  # keeps the array alive
-    # a fraction of the cost of `.ctypes`
-    view = ctypes.c_char.from_buffer
-    address = ctypes.addressof
+    view = ctypes.c_char.from_buffer  # a fraction of the cost of `.ctypes`
 
     def predict(rows: Array) -> Array:
         result = np.zeros((len(rows), outputs), np.float32)
-        function(address(view(rows.data)), len(rows), table, address(view(result.data)))
+        function(ctypes.byref(view(rows.data)), len(rows), table, ctypes.byref(view(result.data)))
         return result
 
     return predict

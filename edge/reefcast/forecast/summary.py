@@ -83,18 +83,19 @@ def summarize(known_changes: Array) -> Summary:
     """From up to `SUMMARY_HOURS` of differences from the last value (hour, series), oldest first; NaN in gaps."""
     changes = np.full((SUMMARY_HOURS, known_changes.shape[1]), np.nan, np.float32)
     changes[-len(known_changes) :] = known_changes
-    days = _by_day(changes)
-    filled, seen = _zeros_for_gaps(changes)
+    by_hour = np.ascontiguousarray(_by_day(changes).swapaxes(0, 1))
+    lows = np.fmin.reduce(by_hour)
+    highs = np.fmax.reduce(by_hour)
+    gaps = np.isnan(changes)
+    np.copyto(changes, 0, where=gaps)
+    seen = (~gaps).astype(np.float32)
     hours_seen = _total(_by_day(seen))
     days_known = hours_seen >= _MIN_HOURS_IN_A_DAY
-    means = _total(_by_day(filled)) / np.maximum(hours_seen, 1)
-    steps = np.full_like(changes, np.nan)
-    np.subtract(changes[1:], changes[:-1], out=steps[1:])
-    steps, steps_seen = _zeros_for_gaps(steps)
+    means = _total(_by_day(changes)) / np.maximum(hours_seen, 1)
+    steps, steps_seen = _steps(changes, seen)
     solar, lunar, explained = _fit_cycles(steps, steps_seen)
     counts = _PERIODS @ days_known
-    by_hour = np.ascontiguousarray(days.swapaxes(0, 1))
-    daily = np.array([means, means - np.fmin.reduce(by_hour), np.fmax.reduce(by_hour) - means])
+    daily = np.array([means, means - lows, highs - means])
     levels, dips, peaks = _PERIODS @ np.where(days_known, daily, 0) / np.maximum(counts, 1)
     return Summary(
         levels=levels,
@@ -120,18 +121,26 @@ def _total(values: Array) -> Array:
     return total
 
 
-def _zeros_for_gaps(values: Array) -> tuple[Array, Array]:
-    """The values, and ones where they are known."""
-    gaps = np.isnan(values)
-    filled = values.copy()
-    np.copyto(filled, 0, where=gaps)
-    return filled, (~gaps).astype(np.float32)
+def _steps(changes: Array, seen: Array) -> tuple[Array, Array]:
+    """From each hour to the next, and ones where that is known. An unknown step is 0."""
+    steps, steps_seen = np.empty((2, *changes.shape), np.float32)
+    steps[0] = steps_seen[0] = 0
+    np.multiply(seen[1:], seen[:-1], out=steps_seen[1:])
+    np.subtract(changes[1:], changes[:-1], out=steps[1:])
+    steps *= steps_seen
+    return steps, steps_seen
 
 
 def _usual_changes(changes: Array, seen: Array) -> Array:
-    totals = [_total(np.fmax(np.abs(changes[lag:] - changes[:-lag]), 0)) for lag in _CHANGE_LAGS_H]
-    counts = [_total(seen[lag:] * seen[:-lag]) for lag in _CHANGE_LAGS_H]
-    means: Array = np.array(totals) / np.maximum(counts, 1)
+    totals, counts = np.empty((2, len(_CHANGE_LAGS_H), changes.shape[1]), np.float32)
+    for row, lag in enumerate(_CHANGE_LAGS_H):
+        both_seen = seen[lag:] * seen[:-lag]
+        sizes = changes[lag:] - changes[:-lag]
+        sizes *= both_seen
+        ones = _ONES[: len(sizes)]
+        np.dot(ones, np.abs(sizes, out=sizes), out=totals[row])
+        np.dot(ones, both_seen, out=counts[row])
+    means: Array = totals / np.maximum(counts, 1)
     return means
 
 

@@ -4,7 +4,7 @@ import queue
 from collections.abc import Callable
 
 from reefcast.core.times import HOUR_S
-from reefcast.daemon.clock import Clock, Events
+from reefcast.daemon.clock import Clock, Event, Events
 
 
 class FastClock(Clock):
@@ -27,7 +27,7 @@ class FastClock(Clock):
     def synchronised(self) -> bool:
         return self.has_network_time
 
-    def wait(self, events: Events, seconds: float, busy: bool) -> Callable[[], None] | None:
+    def wait(self, events: Events, seconds: float, busy: bool, has_news: Callable[[], bool]) -> Event | None:
         try:
             return events.get(timeout=0.5 if busy else max(seconds, 0) / HOUR_S * self.real_s_per_hour)
         except queue.Empty:

@@ -2,12 +2,14 @@
 
 from argparse import Namespace
 
+from reefcast import heap
 from reefcast_trainer.api.forecasting import score
 from reefcast_trainer.commands.console import reading_in, talking
 
 
 @talking()
 def main(arguments: Namespace) -> None:
+    heap.keep_freed_memory()
     scores = score(
         arguments.files,
         arguments.model,

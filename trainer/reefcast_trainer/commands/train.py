@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from reefcast import heap
 from reefcast.forecast.bundle import headline_of
 from reefcast_trainer.api.training import train
 from reefcast_trainer.commands.console import reading_in, talking
@@ -9,6 +10,7 @@ from reefcast_trainer.commands.console import reading_in, talking
 
 @talking()
 def main(arguments: Namespace) -> None:
+    heap.keep_freed_memory()
     model = train(
         arguments.files,
         arguments.out,

@@ -116,7 +116,7 @@ class OptimizedForest(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             max_leaf_nodes=self.max_leaves,
             max_features=math.isqrt(len(groups)),
             random_state=int(rng.integers(2**31)),
-        ).fit(rows[splitting].take(columns, axis=1), targets[splitting])
+        ).fit(rows[splitting].T[columns].T, targets[splitting])  # column by column in memory, as a split reads them
         leaf_of_node = np.cumsum(tree.tree_.children_left < 0) - 1
         landed = leaf_of_node[tree.tree_.apply(rows[estimating].take(columns, axis=1))]
         membership = scipy.sparse.csr_array(
