@@ -10,7 +10,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import DRIVER_NAMES, REEFCAST, ROOT, eventually, free_port, get, process, reefcast, tool
+from support import DRIVER_NAMES, REEFCAST, ROOT, config_text, eventually, free_port, get, process, reefcast, tool
 
 from reefcast.config import load_config
 from reefcast.errors import UserError
@@ -142,6 +142,20 @@ def test_the_laptop_page_runs_as_written(tmp_path):
         eventually(lambda: [each["states"] for each in get(address, "/api/fleet")["buoys"]] == [["alarm"]])
 
 
+def as_any_user(*arguments, cwd):
+    without_roots_rights = [] if os.geteuid() else [tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]
+    return subprocess.run([*without_roots_rights, *REEFCAST, *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def test_a_port_in_a_closed_folder_is_not_called_unplugged(rig, tmp_path):
+    rig.run(1)
+    (tmp_path / "closed").mkdir(0)
+    rig.config_file.write_text(config_text(rig.config, port=str(tmp_path / "closed/sonde")))
+    said = as_any_user("status", "--config", rig.config_file, cwd=tmp_path).stdout
+    (tmp_path / "closed").rmdir()
+    assert "cannot be checked by this user: Permission denied" in said and "unplugged" not in said
+
+
 @pytest.mark.parametrize(
     ("closed", "command"),
     [
@@ -152,6 +166,7 @@ def test_the_laptop_page_runs_as_written(tmp_path):
         ("state", "model rollback"),
         ("state", "clean state/water.csv --out a.csv"),
         ("state", "clean site --out a.csv"),
+        ("state", "clean site/2023.csv --out state/inner/a.csv"),
     ],
 )
 def test_a_closed_folder_is_not_taken_for_an_empty_one(tmp_path, closed, command):
@@ -161,10 +176,7 @@ def test_a_closed_folder_is_not_taken_for_an_empty_one(tmp_path, closed, command
     (tmp_path / "site/2024.csv").symlink_to("../state/water.csv")
     (tmp_path / "etc/reefcast.toml").write_text(f'state = "../state"\n{GOOD}')
     (tmp_path / closed).chmod(0)
-    as_any_user = [] if os.geteuid() else [tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]
     config = [] if command.startswith("clean") else ["--config", "etc/reefcast.toml"]
-    done = subprocess.run(
-        [*as_any_user, *REEFCAST, *command.split(), *config], cwd=tmp_path, capture_output=True, text=True
-    )
+    done = as_any_user(*command.split(), *config, cwd=tmp_path)
     (tmp_path / closed).chmod(0o700)
     assert done.returncode and "Permission denied; check the name, the permissions" in done.stderr, done.stdout

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reefcast.errors import UserError
+from reefcast.presence import is_present
 
 
 def check_destination(path: Path, *inputs: Path) -> None:
     """Fail before the work, not after it."""
-    if path.is_dir() or not path.parent.is_dir():
+    is_folder = is_present(path) and path.is_dir()  # `is_present` raises for a closed folder
+    if is_folder or not path.parent.is_dir():
         raise UserError(f"cannot write {path}: name a file in a folder that exists")
     if path.resolve() in [source.resolve() for source in inputs]:
         raise UserError(f"{path} is also an input; give the output another name")

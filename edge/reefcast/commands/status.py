@@ -11,6 +11,7 @@ from reefcast.errors import UserError
 from reefcast.forecast.installed import installed_label
 from reefcast.lock import daemon_running
 from reefcast.messages import Health, Sensor
+from reefcast.presence import is_present
 from reefcast.store import queries
 from reefcast.store.stored import StoredStamp
 
@@ -37,6 +38,13 @@ def _sensor(sensor: Sensor, age_s: float | None) -> str:
         last_good = _ago(None if age_s is None else age_s + sensor.good_age_s)
     notes = [*(latest.reasons if latest else ()), *filter(None, [sensor.error])]
     return "; ".join([value, f"last good: {last_good}", *notes])
+
+
+def _port_problem(port: str) -> str | None:
+    try:
+        return None if is_present(Path(port)) else f"unplugged: {port} does not exist"
+    except OSError as error:
+        return f"{port} cannot be checked by this user: {error.strerror}"
 
 
 def describe(health: Health, age_s: float | None) -> Iterator[tuple[str, str]]:
@@ -90,9 +98,7 @@ def main(arguments: Namespace) -> None:
         ("uplink", (uplink or "connecting") if running else "not connected"),
         ("backlog", f"{backlog} messages"),
     ]
-    for instrument in config.instrument:
-        if not Path(instrument.port).exists():
-            rows.append((instrument.name, f"unplugged: {instrument.port} does not exist"))
+    rows += [(each.name, problem) for each in config.instrument if (problem := _port_problem(each.port))]
     if running and health and health.configuration and not setup.sha256.startswith(health.configuration.sha256):
         trying = health.configuration.source == "trial"
         rows.insert(
