@@ -6,6 +6,8 @@ TOOLS := mosquitto mosquitto-clients chromium
 ARM_TOOLS := buildah cpio e2fsprogs git mmdebstrap proot qemu-system-arm qemu-user-static socat systemd
 export ORT_DISABLE_TELEMETRY := 1
 export OPENBLAS_NUM_THREADS := 1
+# Or else each of the tests' many processes compiles the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-train lint test test-quick soak general bench accuracy alerts wheels
 .PRECIOUS: .venv/%.installed

@@ -1,6 +1,5 @@
 """Measures each item beside its rival, and rewrites the table in a page: speed.py STATIONS_FOLDER PAGE"""
 
-import os
 import re
 import sys
 import tempfile
@@ -66,7 +65,6 @@ def files(table, stations, work):
 
 
 if __name__ == "__main__":
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program does not compile itself at each start
     table = Table()
     stations = Path(sys.argv[1])
     page = Path(sys.argv[2])

@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 from released import environment_of_release, unpack_release
 from support import START, Mosquitto, Phone, Rig, Subscriber, eventually, kept, reefcast, tool
 
+from reefcast import heap
 from reefcast.core.series import HourlySeries
 from reefcast.outlets.files import write_hourly
 from reefcast.simulator.estuary import estuary
@@ -22,6 +23,7 @@ from reefcast_shore.settings import load_watch_config
 from reefcast_shore.watch import watching
 from reefcast_trainer.synthetic import synthetic_record
 
+heap.keep_freed_memory()  # as the commands do
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

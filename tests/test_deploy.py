@@ -32,6 +32,12 @@ def wheels(made_once):
 
 
 @pytest.fixture
+def root(made_once, wheels):
+    """Bookworm for arm64, with the buoy installed."""
+    return made_once("user_mode", lambda folder: arm64.user_mode_root(folder / "root", wheels)) / "root"
+
+
+@pytest.fixture
 def broker(tmp_path):
     with Mosquitto(tmp_path, guarded_broker(tmp_path, "demo")) as mosquitto:
         yield mosquitto
@@ -235,16 +241,14 @@ print(*sys.version_info[:2])
 
 @pytest.mark.arm64
 @pytest.mark.xdist_group("user mode")
-def test_all_that_a_pi_runs_loads_on_bookworms_python(wheels, tmp_path):
-    root = arm64.user_mode_root(tmp_path / "root", wheels)
+def test_all_that_a_pi_runs_loads_on_bookworms_python(root):
     *modules, version = run(*arm64.emulated_python(root), "-c", _IMPORT_ALL, timeout=600).splitlines()
     assert version == "3 11" and {"reefcast.daemon.loop", "reefcast_shore.page.history"} <= set(modules)
 
 
 @pytest.mark.arm64
 @pytest.mark.xdist_group("user mode")
-def test_a_cortex_a53_gives_the_workstations_forecasts(wheels, site_bundle, broker, heard, tmp_path):
-    root = arm64.user_mode_root(tmp_path / "root", wheels)
+def test_a_cortex_a53_gives_the_workstations_forecasts(root, site_bundle, broker, heard):
     (root / "tmp").mkdir(exist_ok=True)
     shutil.copy(site_bundle, root)
     run(*arm64.emulated_python(root), "-c", _GUEST, "/site.reef", broker.port, START, timeout=600)
