@@ -11,6 +11,7 @@ import socket
 import threading
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import jinja2
@@ -27,6 +28,8 @@ from reefcast.daemon.clock import Clock
 from reefcast.daemon.loop import Daemon
 from reefcast.daemon.visits import start_visit
 from reefcast.messages import MESSAGES, schema_of
+from reefcast.sensors.bus import Bus
+from reefcast.sensors.driver import Request
 from reefcast.sensors.exo import ExoModbus
 from reefcast.sensors.ezo import Ezo
 from reefcast.sensors.line import Line
@@ -245,6 +248,17 @@ def test_a_service_visit_flags_readings_holds_alerts_frees_the_port_and_expires(
     )
     raw = list(csv.DictReader((tmp_path / "raw.csv").read_text().splitlines()))
     assert len(raw) == 20 * 7 and sum(row["flag"] == "4" for row in raw) == 3 * 7
+
+
+def test_the_port_is_free_once_service_start_returns(rig):
+    rig.config_file.write_text(config_text(rig.config))
+    with rig.sonde, process([*REEFCAST, "run", "--config", rig.config_file]):
+        eventually(lambda: (rig.config.state_folder / "reefcast.db").exists() and rig.readings())
+        (sonde,) = rig.config.instrument
+        with closing(Bus()) as bus:
+            assert "is busy" in bus.sample(sonde, Request({})).error
+            reefcast("service", "start", "--config", rig.config_file)
+            assert bus.sample(sonde, Request({})).error is None
 
 
 def test_the_command_notifies_systemd_refuses_a_twin_and_ends_on_sigterm_mid_sample(rig, heard, tmp_path):
