@@ -147,6 +147,13 @@ def as_any_user(*arguments, cwd):
     return subprocess.run([*without_roots_rights, *REEFCAST, *arguments], cwd=cwd, capture_output=True, text=True)
 
 
+def test_a_read_only_folder_is_refused_under_the_name_that_was_given(tmp_path):
+    (tmp_path / "water.csv").write_text("time,ph\n2023-06-01T00:00Z,8\n2023-06-01T01:00Z,8.1\n")
+    (tmp_path / "kept").mkdir(0o555)
+    done = as_any_user("clean", "water.csv", "--out", "kept/a.csv", cwd=tmp_path)
+    assert done.returncode and "kept/a.csv: Permission denied" in done.stderr
+
+
 def test_a_port_in_a_closed_folder_is_not_called_unplugged(rig, tmp_path):
     rig.run(1)
     (tmp_path / "closed").mkdir(0)

@@ -6,6 +6,8 @@ them at work. Each is imported at its first use, so that the buoy pays for none.
 
 import importlib
 
+from reefcast.errors import install_advice
+
 TYPE_CHECKING = False  # as `typing`'s, which is slow to import
 if TYPE_CHECKING:
     from reefcast.errors import UserError as UserError
@@ -38,7 +40,7 @@ def __getattr__(name: str) -> object:
     try:
         return getattr(importlib.import_module(module), name)
     except ModuleNotFoundError as error:
-        advice = f"reefcast.{name} needs {error.name}. In reefcast's folder, run: pip install '.[{extra}]'"
+        advice = f"reefcast.{name} needs {error.name}. {install_advice(extra)}"
         raise ModuleNotFoundError(advice, name=error.name) from error
 
 

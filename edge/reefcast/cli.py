@@ -13,7 +13,7 @@ from collections.abc import Callable
 from importlib.metadata import entry_points, version
 from pathlib import Path
 
-from reefcast.errors import UserError
+from reefcast.errors import UserError, install_advice
 
 DEFAULT_CONFIG = Path("/etc/reefcast/reefcast.toml")
 
@@ -117,9 +117,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if not arguments.extra:
             raise
-        sys.exit(
-            f"reefcast: this command needs {error.name}. In reefcast's folder, run: pip install '.[{arguments.extra}]'"
-        )
+        sys.exit(f"reefcast: this command needs {error.name}. {install_advice(arguments.extra)}")
     except UserError as error:
         sys.exit(f"reefcast: {error}")
     except OSError as error:

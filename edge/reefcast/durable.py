@@ -31,6 +31,10 @@ def replacing(path: Path) -> Iterator[Path]:
         sync(draft)
         draft.replace(path)
         sync(path.parent)
+    except OSError as error:
+        if error.filename == str(draft):  # a name that the user never gave
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

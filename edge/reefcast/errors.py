@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class InstrumentError(Exception):
     """An instrument gave no usable answer. It costs one sample."""
+
+
+def install_advice(extra: str) -> str:
+    return f"In reefcast's folder, run: pip install '.[{extra}]'. If you have a wheel, name it in place of the dot"

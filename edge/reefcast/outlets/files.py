@@ -9,7 +9,7 @@ from typing import Literal
 from reefcast.core.series import HourlySeries
 from reefcast.core.variables import FORECAST_VARIABLES
 from reefcast.durable import check_destination, replacing
-from reefcast.errors import UserError
+from reefcast.errors import UserError, install_advice
 from reefcast.outlets.csv_file import rows_as_csv, series_as_csv
 from reefcast.outlets.series import Row, Series, Site
 
@@ -26,7 +26,7 @@ def format_of(path: Path, allowed: Collection[Format] = ("CSV", "Parquet", "NetC
         raise UserError(f"cannot write {path} as {path.suffix}; end its name in {' or '.join(suffixes)}")
     if found in _LIBRARIES and importlib.util.find_spec(_LIBRARIES[found]) is None:
         raise UserError(
-            f"{found} needs {_LIBRARIES[found]}. In reefcast's folder, run: pip install '.[files]'. "
+            f"{found} needs {_LIBRARIES[found]}. {install_advice('files')}. "
             "Or write a .csv here, and convert it with `reefcast clean --raw` on a workstation"
         )
     return found
