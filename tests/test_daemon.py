@@ -250,10 +250,10 @@ def test_a_service_visit_flags_readings_holds_alerts_frees_the_port_and_expires(
     assert len(raw) == 20 * 7 and sum(row["flag"] == "4" for row in raw) == 3 * 7
 
 
-def test_the_port_is_free_once_service_start_returns(rig):
+def test_the_port_is_free_once_service_start_returns(rig, heard):
     rig.config_file.write_text(config_text(rig.config))
     with rig.sonde, process([*REEFCAST, "run", "--config", rig.config_file]):
-        eventually(lambda: (rig.config.state_folder / "reefcast.db").exists() and rig.readings())
+        eventually(lambda: heard.of("observation"))
         (sonde,) = rig.config.instrument
         with closing(Bus()) as bus:
             assert "is busy" in bus.sample(sonde, Request({})).error
