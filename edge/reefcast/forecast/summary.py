@@ -137,9 +137,8 @@ def _usual_changes(changes: Array, seen: Array) -> Array:
         both_seen = seen[lag:] * seen[:-lag]
         sizes = changes[lag:] - changes[:-lag]
         sizes *= both_seen
-        ones = _ONES[: len(sizes)]
-        np.dot(ones, np.abs(sizes, out=sizes), out=totals[row])
-        np.dot(ones, both_seen, out=counts[row])
+        totals[row] = _total(np.abs(sizes, out=sizes))
+        counts[row] = _total(both_seen)
     means: Array = totals / np.maximum(counts, 1)
     return means
 
