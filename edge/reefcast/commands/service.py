@@ -7,14 +7,14 @@ from pathlib import Path
 
 from reefcast.config import load_config
 from reefcast.core.times import HOUR_S
-from reefcast.daemon.clock import Clock
+from reefcast.daemon.clock import TICK_S, Clock
 from reefcast.daemon.visits import check_hours, end_visit, start_visit
 from reefcast.errors import UserError
 from reefcast.lock import daemon_running
 from reefcast.messages import Health
 from reefcast.store import queries
 
-_PATIENCE_S = 6  # three of the daemon's looks for a visit
+_PATIENCE_S = 3 * TICK_S
 _POLL_S = 0.1
 
 

@@ -11,7 +11,7 @@ from reefcast.daemon.timeline import ClockReading
 
 Event = Callable[[], None]
 Events = queue.SimpleQueue[Event]
-_TICK_S = 2  # between two looks for news, so that a service visit is soon noticed
+TICK_S = 2  # between two looks for news, so that a service visit is soon noticed
 _LONGEST_WAIT_S = 6  # so that a change of the clock is too, and the watchdog is fed
 _UNSYNCHRONISED_ERROR_US = 16_000_000  # the kernel's limit, at which its `maxerror` starts
 
@@ -58,8 +58,8 @@ class Clock:
         left_s = min(max(seconds, 0), _LONGEST_WAIT_S)
         while True:
             try:
-                return events.get(timeout=min(left_s, _TICK_S))
+                return events.get(timeout=min(left_s, TICK_S))
             except queue.Empty:
-                left_s -= _TICK_S
+                left_s -= TICK_S
             if left_s <= 0 or has_news():
                 return None
