@@ -5,6 +5,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-python3}
 mkdir -p "$1"
 rm -f "$1"/*.whl
+rm -rf "$root/build/lib"  # or else setuptools packs what an earlier release left there
 "$python" -m pip wheel --quiet --no-deps --wheel-dir "$1" "$root"
 for version in 3.11 3.13; do  # Bookworm and Trixie
     # With only the newer tag, pip silently takes old releases of some packages.

@@ -79,6 +79,10 @@ else
     free_ports
 fi
 cp "$here/$unit" /etc/systemd/system/
+# A buoy and a shore on one Pi share the release, so both need its units.
+for installed in reefcast.service reefcast-watch.service; do
+    [ ! -e "/etc/systemd/system/$installed" ] || cp "$here/$installed" /etc/systemd/system/
+done
 systemctl daemon-reexec  # reads the watchdog setting too
 systemctl restart systemd-journald
 journalctl --flush

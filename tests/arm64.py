@@ -17,6 +17,7 @@ _MODULES = (
     "virtio virtio_ring virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk failover "
     "net_failover virtio_net"
 )
+RETIRED_MODULE = "reefcast/retired.py"
 SYSTEM = (
     "base-files,base-passwd,bash,dash,coreutils,util-linux,mount,libc-bin,grep,sed,systemd,systemd-sysv,udev,kmod,"
     "busybox-static,python3,libstdc++6,linux-image-cloud-arm64"
@@ -54,12 +55,12 @@ def source_copy(folder):
 
 
 def build_wheels(folder):
-    run(
-        "sh",
-        source_copy(folder / "source") / "deploy/build_wheels.sh",
-        folder / "wheels",
-        env=os.environ | {"PYTHON": sys.executable},
-    )
+    """In a checkout that once built an earlier release."""
+    source = source_copy(folder / "source")
+    leftover = source / "build/lib" / RETIRED_MODULE
+    leftover.parent.mkdir(parents=True)
+    leftover.touch()
+    run("sh", source / "deploy/build_wheels.sh", folder / "wheels", env=os.environ | {"PYTHON": sys.executable})
 
 
 def cpuinfo(path):

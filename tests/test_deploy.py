@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from fnmatch import fnmatch
 
 import arm64
@@ -87,6 +88,14 @@ def test_the_installer_refuses_a_32_bit_system(tmp_path):
 
 
 @pytest.mark.arm64
+def test_the_wheel_holds_nothing_from_an_earlier_build(wheels):
+    (wheel,) = wheels.glob("reefcast-*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert "reefcast/cli.py" in archive.namelist()
+        assert arm64.RETIRED_MODULE not in archive.namelist()
+
+
+@pytest.mark.arm64
 @pytest.mark.xdist_group("vm")
 @pytest.mark.parametrize("suite", ["bookworm", pytest.param("trixie", marks=pytest.mark.trixie)])
 def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_and_a_power_cut(
@@ -113,7 +122,8 @@ def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_
         "etc/reefcast/page-password": "low tide at six",
         "etc/reefcast/watch.toml": 'state = "/var/lib/reefcast-watch"\npassword_file = "page-password"\n'
         '[[recipient]]\nname = "a"\nurls = ["ntfy://127.0.0.1:9/a"]\n',
-        "etc/systemd/system/reefcast.service.d/impatient.conf": "[Service]\nWatchdogSec=25\nRestartSec=1\n",
+        # The daemon feeds the watchdog at least every 10 s, and the rest is for an emulated core busy installing.
+        "etc/systemd/system/reefcast.service.d/impatient.conf": "[Service]\nWatchdogSec=40\nRestartSec=1\n",
         # As Raspberry Pi OS Trixie and OpenOCD ship them.
         "usr/lib/systemd/journald.conf.d/40-rpi-volatile-storage.conf": "[Journal]\nStorage=volatile\n",
         "etc/udev/rules.d/60-openocd.rules": 'KERNEL=="ttyS0", GROUP="plugdev", MODE="0660"\n',
@@ -127,7 +137,6 @@ def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_
         trap 'echo SCRIPT-STATUS=$?' EXIT
         if [ -e /opt/reefcast ]; then
             echo "EVIDENCE $(journalctl --quiet --unit reefcast | grep -c 'Watchdog timeout')"
-            cp /wheels/reefcast-watch.service /etc/systemd/system/
             systemctl start reefcast-watch
             until busybox wget -O - http://127.0.0.1:8080/ 2>&1 | grep 401; do sleep 3; done
             echo "SHORE $(systemctl show -P NRestarts reefcast-watch)"
@@ -136,8 +145,10 @@ def test_a_whole_system_installs_forecasts_takes_commands_and_survives_a_freeze_
         cp /etc/reefcast/reefcast.toml /tmp/before
         dash /wheels/install.sh
         until [ "$(reefcast status | grep -c '^model.*site@')" = 1 ]; do sleep 3; done
+        echo '# The unit of an earlier release' > /etc/systemd/system/reefcast-watch.service
         dash /wheels/install.sh
         busybox cmp /tmp/before /etc/reefcast/reefcast.toml
+        busybox cmp /wheels/reefcast-watch.service /etc/systemd/system/reefcast-watch.service
         getty=$(systemctl is-enabled serial-getty@ttyS0 || true)
         echo "LAYOUT $(ls /opt/reefcast | wc -l) $getty $(cat /boot/firmware/cmdline.txt)"
         daemon=$(systemctl show -P MainPID reefcast)
