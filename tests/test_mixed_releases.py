@@ -24,17 +24,24 @@ from reefcast_trainer.windows import windows_of
 
 pytestmark = pytest.mark.slow
 OLD_BUOY = """
-import sys
+import sys, time
 from pathlib import Path
 from reefcast.config import load_config
 from reefcast.daemon.loop import Daemon
 from reefcast.simulator import clock, instruments, terminal
-config, first_s, oxygen = load_config(Path(sys.argv[1])), float(sys.argv[2]), [float(each) for each in sys.argv[3:]]
-fast, (sonde,) = clock.FastClock(first_s, sys.argv[2]), config.instrument
+config, uplink_works = load_config(Path(sys.argv[1])), sys.argv[2] == "True"
+first_s, *oxygen = map(float, sys.argv[3:])
+fast, (sonde,) = clock.FastClock(first_s, sys.argv[3]), config.instrument
 def water():
     return {"temperature": 20, "salinity": 25, "do_mgl": oxygen[round((fast.true_s - first_s) / 3600)]}
+def wait_once_delivered(*arguments):  # or else an alert may overtake its reading, and be told without it
+    while uplink_works and daemon._store.backlog():
+        time.sleep(0.001)
+    return clock.FastClock.wait(fast, *arguments)
+fast.wait = wait_once_delivered
+daemon = Daemon(config, fast)
 with terminal.VirtualPort(Path(sonde.port), instruments.VIRTUAL["line"](sonde, water)):
-    Daemon(config, fast).run(first_s + 3600 * (len(oxygen) - 0.5))
+    daemon.run(first_s + 3600 * (len(oxygen) - 0.5))
 """
 
 
@@ -43,8 +50,8 @@ def run_old_buoy(farm, released):
     def run(*oxygen):
         first_s = farm.clock.true_s
         farm.pass_minutes(60 * len(oxygen) - 55)
-        command = [sys.executable, "-c", OLD_BUOY, farm.config_file, first_s, *oxygen]
-        subprocess.run(list(map(str, command)), env=released, check=True)
+        command = [sys.executable, "-c", OLD_BUOY, farm.config_file, farm.uplink_works, first_s, *oxygen]
+        subprocess.run(list(map(str, command)), env=released, check=True, timeout=300)
         farm.pass_minutes(55)
 
     return run
