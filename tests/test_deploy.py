@@ -236,6 +236,7 @@ config, sonde = buoy.virtual_buoy(Path("/tmp"), water.values, buoy.replayed(wate
 install(config.state_folder, Path(sys.argv[1]), values[:48], None)
 with sonde:
     Daemon(config, fast).run(3600 * (hours[-1] + 0.5))
+print("finished")
 """
 
 
@@ -262,7 +263,10 @@ def test_all_that_a_pi_runs_loads_on_bookworms_python(root):
 def test_a_cortex_a53_gives_the_workstations_forecasts(root, site_bundle, broker, heard):
     (root / "tmp").mkdir(exist_ok=True)
     shutil.copy(site_bundle, root)
-    run(*arm64.emulated_python(root), "-c", _GUEST, "/site.reef", broker.port, START, timeout=600)
+    command = [*arm64.emulated_python(root), "-X", "faulthandler", "-c", _GUEST, "/site.reef", broker.port, START]
+    guest = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600)
+    # proot gives the status of the last process to end, which after a crash is the worker's.
+    assert (guest.returncode, guest.stdout) == (0, "finished\n"), guest.stderr[-6000:]
     eventually(lambda: len(heard.of("forecast")) == 39)
     assert "aarch64" in heard.of("health")[-1]["system"]
     water = estuary(START + np.arange(50), seed=1)
