@@ -3,7 +3,7 @@ VENV := .venv/$(notdir $(PYTHON)).made
 BIN := .venv/bin
 STATIONS ?= ../shared/data/stations
 TOOLS := mosquitto mosquitto-clients chromium
-ARM_TOOLS := buildah cpio e2fsprogs git mmdebstrap proot qemu-system-arm qemu-user-static socat systemd
+ARM_TOOLS := buildah cpio e2fsprogs git mmdebstrap qemu-system-arm qemu-user-static socat systemd
 export ORT_DISABLE_TELEMETRY := 1
 export OPENBLAS_NUM_THREADS := 1
 # Or else each of the tests' many processes compiles the source again.

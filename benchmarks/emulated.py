@@ -1,7 +1,6 @@
 """An emulated Cortex-A53 that counts its instructions."""
 
 import os
-import shlex
 import sys
 
 import arm64
@@ -19,11 +18,8 @@ class Board:
         arm64.run("gcc", "-O2", "-shared", "-fPIC", ROOT / "benchmarks/count.c", "-o", folder / "count.so")
         # The static build takes no plugins.
         arm64.run("sh", "-c", "apt-get download qemu-user && dpkg -x qemu-user_*.deb qemu", cwd=folder)
-        qemu = [folder / "qemu/usr/bin/qemu-aarch64", "-cpu", "cortex-a53", "-plugin", folder / "count.so", "-L", root]
-        command = [*qemu, "-E", f"PYTHONHOME={root}/usr", "-E", "PYTHONHASHSEED=0", root / "usr/bin/python3.11"]
-        self.python = folder / "python"
-        self.python.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
-        self.python.chmod(0o755)
+        qemu = [folder / "qemu/usr/bin/qemu-aarch64", "-plugin", folder / "count.so", "-E", "PYTHONHASHSEED=0"]
+        self.python = arm64.emulated_python(folder / "python", root, *qemu)
 
     def counter(self, name):
         return Counter(self._folder / f"{name}.count")

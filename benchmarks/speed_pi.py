@@ -40,7 +40,7 @@ with terminal.VirtualPort(Path(sonde.port), instruments.VIRTUAL["line"](sonde, w
 """.format(first_s=3600 * START, last_s=LAST_S, water=WATER)  # noqa: UP032
 _REEFCAST_AT = """
 import sys, time
-sys.executable, shift_s, real = sys.argv.pop(1), float(sys.argv.pop(1)), time.time
+shift_s, real = float(sys.argv.pop(1)), time.time
 time.time = lambda: real() + shift_s
 from reefcast.cli import main
 main()
@@ -76,8 +76,8 @@ class EmulatedBuoy:
         folder = self._config.parent
         shutil.rmtree(folder / "state")
         shutil.copytree(folder / "saved", folder / "state")
-        python = self._board.python
-        return [python, "-c", _REEFCAST_AT, python, utc_s - time.time(), "run", "--config", self._config, *options]
+        shift_s = utc_s - time.time()
+        return [self._board.python, "-c", _REEFCAST_AT, shift_s, "run", "--config", self._config, *options]
 
     def millions(self):
         """For one wake with `--once`, and for one hour of the daemon."""

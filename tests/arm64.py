@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -92,14 +93,20 @@ def user_mode_root(folder, wheels):
         "reefcast",
     )
     cpuinfo(root / "proc/cpuinfo")
+    shutil.rmtree(root / "dev")  # QEMU looks in the root first, and only the host's has working pseudo-terminals
     return root
 
 
-def emulated_python(root):
-    """The command for Python in a `user_mode_root`, which can start others."""
-    qemu = f"{tool('qemu-aarch64-static')} -cpu cortex-a53"
-    shared = ["-b", "/dev", "-b", "/sys", "-b", "/proc/sys"]
-    return [tool("proot"), "-q", qemu, "-r", root, *shared, "-w", "/", "/usr/bin/python3"]
+def emulated_python(script, root, *qemu):
+    """Write a `script` that starts the Python of a `user_mode_root`. It is also the guest's `sys.executable`.
+
+    proot could start the guest's children too, but 5.1 gives each thread its own heap end, which corrupts QEMU.
+    """
+    emulator = shlex.join(map(str, [*qemu, "-cpu", "cortex-a53", "-L", root, "-E", f"PYTHONHOME={root}/usr"]))
+    python = shlex.quote(str(root / "usr/bin/python3.11"))
+    script.write_text(f'#!/bin/sh\nexec {emulator} -0 "$0" {python} "$@"\n')
+    script.chmod(0o755)
+    return script
 
 
 def bootable(root, script):

@@ -33,9 +33,10 @@ def wheels(made_once):
 
 
 @pytest.fixture
-def root(made_once, wheels):
-    """Bookworm for arm64, with the buoy installed."""
-    return made_once("user_mode", lambda folder: arm64.user_mode_root(folder / "root", wheels)) / "root"
+def pi_python(made_once, wheels, tmp_path):
+    """Bookworm's for arm64, with the buoy installed."""
+    root = made_once("user_mode", lambda folder: arm64.user_mode_root(folder / "root", wheels)) / "root"
+    return arm64.emulated_python(tmp_path / "python", root, tool("qemu-aarch64-static"))
 
 
 @pytest.fixture
@@ -232,17 +233,16 @@ values = estuary.estuary(hours, 1)
 water = as_readings(HourlySeries(hours, values))
 fast = clock.FastClock(3600.0 * hours[0])
 mqtt = Mqtt(host="127.0.0.1", port=int(sys.argv[2]))
-config, sonde = buoy.virtual_buoy(Path("/tmp"), water.values, buoy.replayed(water, 3600, fast.wall_s), mqtt, None)
+config, sonde = buoy.virtual_buoy(Path.cwd(), water.values, buoy.replayed(water, 3600, fast.wall_s), mqtt, None)
 install(config.state_folder, Path(sys.argv[1]), values[:48], None)
 with sonde:
     Daemon(config, fast).run(3600 * (hours[-1] + 0.5))
-print("finished")
 """
 
 
 _IMPORT_ALL = """
 import importlib, pathlib, sys
-packages = pathlib.Path("/usr/lib/python3/dist-packages")
+packages = pathlib.Path(sys.prefix, "lib/python3/dist-packages")
 for path in sorted([*packages.glob("reefcast/**/*.py"), *packages.glob("reefcast_shore/**/*.py")]):
     if path.stem not in ("__main__", "netcdf_file", "parquet_file"):  # the last two need the extra `files`
         name = ".".join(path.relative_to(packages).with_suffix("").parts).removesuffix(".__init__")
@@ -253,20 +253,15 @@ print(*sys.version_info[:2])
 
 @pytest.mark.arm64
 @pytest.mark.xdist_group("user mode")
-def test_all_that_a_pi_runs_loads_on_bookworms_python(root):
-    *modules, version = run(*arm64.emulated_python(root), "-c", _IMPORT_ALL, timeout=600).splitlines()
+def test_all_that_a_pi_runs_loads_on_bookworms_python(pi_python):
+    *modules, version = run(pi_python, "-c", _IMPORT_ALL, timeout=600).splitlines()
     assert version == "3 11" and {"reefcast.daemon.loop", "reefcast_shore.page.history"} <= set(modules)
 
 
 @pytest.mark.arm64
 @pytest.mark.xdist_group("user mode")
-def test_a_cortex_a53_gives_the_workstations_forecasts(root, site_bundle, broker, heard):
-    (root / "tmp").mkdir(exist_ok=True)
-    shutil.copy(site_bundle, root)
-    command = [*arm64.emulated_python(root), "-X", "faulthandler", "-c", _GUEST, "/site.reef", broker.port, START]
-    guest = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600)
-    # proot gives the status of the last process to end, which after a crash is the worker's.
-    assert (guest.returncode, guest.stdout) == (0, "finished\n"), guest.stderr[-6000:]
+def test_a_cortex_a53_gives_the_workstations_forecasts(pi_python, site_bundle, broker, heard, tmp_path):
+    run(pi_python, "-X", "faulthandler", "-c", _GUEST, site_bundle, broker.port, START, cwd=tmp_path, timeout=600)
     eventually(lambda: len(heard.of("forecast")) == 39)
     assert "aarch64" in heard.of("health")[-1]["system"]
     water = estuary(START + np.arange(50), seed=1)
