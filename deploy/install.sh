@@ -32,8 +32,10 @@ python3 -m venv --without-pip "$release"
     fail "the new release does not start, so nothing was changed"
 "$release/bin/python" -c 'import reefcast.forecast.worker_main' ||
     echo "install.sh: onnxruntime does not run on this board, so forecasts will be the naive ones" >&2
-[ "$role" = buoy ] || "$release/bin/python" -c 'import apprise; apprise.Apprise("json://localhost")' ||
-    fail "Apprise does not start, so nothing was changed"
+if [ "$role" = watch ] || [ -e /etc/systemd/system/reefcast-watch.service ]; then
+    "$release/bin/python" -c 'import apprise; apprise.Apprise("json://localhost")' ||
+        fail "Apprise does not start, so nothing was changed"
+fi
 sync
 ln -sfn "$release" /opt/reefcast/next
 mv -T /opt/reefcast/next /opt/reefcast/current
