@@ -93,14 +93,16 @@ def user_mode_root(folder, wheels):
         "reefcast",
     )
     cpuinfo(root / "proc/cpuinfo")
-    shutil.rmtree(root / "dev")  # QEMU looks in the root first, and only the host's has working pseudo-terminals
+    # QEMU would prefer it to the host's, which has the pseudo-terminals. Only a build by root has one.
+    shutil.rmtree(root / "dev", ignore_errors=True)
     return root
 
 
 def emulated_python(script, root, *qemu):
-    """Write a `script` that starts the Python of a `user_mode_root`. It is also the guest's `sys.executable`.
+    """Write a `script` that starts the Python of a `user_mode_root` under `qemu`, the emulator and its options.
 
-    proot could start the guest's children too, but 5.1 gives each thread its own heap end, which corrupts QEMU.
+    `-0` makes the script the guest's `sys.executable`, so that its children are emulated too. Do not use proot for
+    that: version 5.1 tracks the heap's end for each thread apart, so QEMU gets dirty memory from calloc, and crashes.
     """
     emulator = shlex.join(map(str, [*qemu, "-cpu", "cortex-a53", "-L", root, "-E", f"PYTHONHOME={root}/usr"]))
     python = shlex.quote(str(root / "usr/bin/python3.11"))

@@ -34,9 +34,9 @@ def wheels(made_once):
 
 @pytest.fixture
 def pi_python(made_once, wheels, tmp_path):
-    """Bookworm's for arm64, with the buoy installed."""
+    """Bookworm's Python for arm64, with the buoy installed."""
     root = made_once("user_mode", lambda folder: arm64.user_mode_root(folder / "root", wheels)) / "root"
-    return arm64.emulated_python(tmp_path / "python", root, tool("qemu-aarch64-static"))
+    return arm64.emulated_python(tmp_path / "python", root, tool("qemu-aarch64-static"), "-U", "PYTHONPATH")
 
 
 @pytest.fixture
@@ -253,8 +253,8 @@ print(*sys.version_info[:2])
 
 @pytest.mark.arm64
 @pytest.mark.xdist_group("user mode")
-def test_all_that_a_pi_runs_loads_on_bookworms_python(pi_python):
-    *modules, version = run(pi_python, "-c", _IMPORT_ALL, timeout=600).splitlines()
+def test_all_that_a_pi_runs_loads_on_bookworms_python(pi_python, tmp_path):
+    *modules, version = run(pi_python, "-c", _IMPORT_ALL, cwd=tmp_path, timeout=600).splitlines()
     assert version == "3 11" and {"reefcast.daemon.loop", "reefcast_shore.page.history"} <= set(modules)
 
 
